@@ -1,0 +1,1 @@
+"""The `mild` command."""

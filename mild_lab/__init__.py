@@ -1,0 +1,1 @@
+"""The Open vSwitch lab and benchmarks."""

@@ -1,0 +1,1 @@
+"""The assurance loop, free of Ryu and of training."""

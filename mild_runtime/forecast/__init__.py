@@ -1,0 +1,1 @@
+"""Features, the ONNX bundle and alerts."""

@@ -1,0 +1,1 @@
+"""Configuration, objectives and compliance."""

@@ -1,0 +1,1 @@
+"""The graph, paths, desired rules and their diff."""

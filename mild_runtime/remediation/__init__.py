@@ -1,0 +1,1 @@
+"""Policy, planner and the life of a remediation."""

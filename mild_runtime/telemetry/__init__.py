@@ -1,0 +1,1 @@
+"""Counters, probes, KPI sources and KPI tables."""

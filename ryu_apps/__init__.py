@@ -1,0 +1,1 @@
+"""The OpenFlow shell: the only product code that imports Ryu or eventlet."""
