@@ -1,0 +1,5 @@
+"""The commands that train, replay, evaluate and explain a model."""
+
+import typer
+
+commands = typer.Typer()
