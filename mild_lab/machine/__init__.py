@@ -1,0 +1,1 @@
+"""Private network, process and mount namespaces, and the wires in them."""
