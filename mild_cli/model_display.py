@@ -1,0 +1,48 @@
+"""Progress bars and tables of figures."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+from rich.text import Text
+
+HEADINGS = {
+    "detection": "detection %",
+    "lead": "lead",
+    "fp_per_day": "false steps a day",
+    "root_cause": "root cause %",
+    "false_episodes_per_day": "false episodes a day",
+    "stray_per_day": "strays a day",
+    "held": "held %",
+    "in_range": "in range %",
+}
+Figures = Mapping[str, float | None]
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task(title, total=1)
+        yield lambda share: progress.update(task, completed=share)
+
+
+def print_figures(
+    title: str, rows: Mapping[str, Figures], spreads: Mapping[str, Figures] | None = None
+) -> None:
+    shown = [key for key in HEADINGS if any(figures.get(key) is not None for figures in rows.values())]
+    table = Table("", *(HEADINGS[key] for key in shown), title=title, box=box.SIMPLE, pad_edge=False)
+    for name, figures in rows.items():
+        spread = (spreads or {}).get(name, {})
+        table.add_row(Text(name), *(_cell(figures.get(key), spread.get(key)) for key in shown))
+    console = Console()
+    console.print(table) if console.is_terminal else Console(width=160).print(table)
+
+
+def _cell(value: float | None, spread: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.2f}" if spread is None else f"{value:.2f} ±{spread:.2f}"

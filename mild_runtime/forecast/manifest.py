@@ -1,0 +1,54 @@
+"""What a bundle says about its model."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+
+from mild_runtime.forecast.features import FEATURE_SPECS
+
+FORMAT_VERSION = 1
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class AlertRule(BaseModel):
+    """How one intent's score at one horizon becomes an alert."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    span: PositiveInt
+    """Of the exponentially weighted moving average; 1 leaves the score as it is."""
+    threshold: Probability
+    """The alert starts when the smoothed risk exceeds this."""
+    release: Probability
+    """It ends when the smoothed risk no longer exceeds this."""
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    format_version: int = FORMAT_VERSION
+    feature_spec: str
+    kpis: list[str] = Field(min_length=1)
+    intents: list[str] = Field(min_length=1)
+    step_s: PositiveFloat | None
+    horizons: list[PositiveInt] = Field(min_length=1)
+    """In steps. The first is the one that alerts."""
+    thresholds: dict[str, list[AlertRule]]
+    """For each intent, one rule for each horizon."""
+    model_sha256: str = ""
+    provenance: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.feature_spec not in FEATURE_SPECS:
+            raise ValueError(f"this version does not know the features {self.feature_spec!r}; train again")
+        for field in ("kpis", "intents", "horizons"):
+            if len(set(getattr(self, field))) < len(getattr(self, field)):
+                raise ValueError(f"{field} has an entry twice")
+        for intent in self.intents:
+            rules = self.thresholds.get(intent, [])
+            if len(rules) != len(self.horizons):
+                raise ValueError(f"thresholds of {intent!r}: expected one for each horizon")
+            if any(rule.release > rule.threshold for rule in rules):
+                raise ValueError(f"thresholds of {intent!r}: release is above threshold")
+        return self

@@ -1,0 +1,30 @@
+"""How soon: a stage and a time-to-failure range from several horizons (the paper's Fig. 5)."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mild_runtime.forecast.features import Array
+
+
+class Urgency(NamedTuple):
+    stage: str | None
+    time_to_failure: tuple[int, int] | None
+
+
+class UrgencyScale:
+    """Stage and range are two readings of one level, so they cannot disagree."""
+
+    def __init__(self, horizons: Sequence[int]) -> None:
+        longest_first = sorted(horizons, reverse=True)
+        self._ranks = np.array([longest_first.index(horizon) + 1 for horizon in horizons])
+        self._shorter = self._ranks > self._ranks[0]
+        middle = ["rising"] * (len(horizons) - 2)
+        stages = ["early warning", *middle, "imminent"] if len(horizons) > 1 else ["at risk"]
+        lows = [horizon + 1 for horizon in longest_first[1:]] + [0]
+        self.levels = [Urgency(None, None), *map(Urgency, stages, zip(lows, longest_first, strict=True))]
+
+    def level(self, active: Array) -> Array:
+        """An index into `levels`: the shortest active horizon. Those within the first count only with it."""
+        return ((active & (active[..., :1] | ~self._shorter)) * self._ranks).max(axis=-1)

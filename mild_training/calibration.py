@@ -1,0 +1,103 @@
+"""Chooses smoothing and thresholds from scores on rows that the model did not train on."""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from mild_runtime.forecast.alerts import Alerter, latch
+from mild_runtime.forecast.features import Array
+from mild_runtime.forecast.manifest import AlertRule
+from mild_training.dataset import Dataset
+from mild_training.labels import make_labels
+from mild_training.network import sigmoid
+from mild_training.scoring import days_in, failures_within, first_alert
+from mild_training.settings import CrossFitting, Settings
+
+SPANS = (3, 5, 8, 13, 21, 34)
+THRESHOLDS_TRIED = 60
+Rules = list[list[AlertRule]]
+"""For each intent, for each horizon."""
+
+
+def apply_rules(data: Dataset, scores: Array, rules: Rules) -> tuple[Array, Array]:
+    """Smoothed risk and alerts, by the controller's own code."""
+    return Alerter(rules).advance(scores, *data.sight)
+
+
+def calibrate(data: Dataset, scores: Array, rows: range, settings: Settings) -> Rules:
+    """`scores` is [rows, intents, horizons] over all of `data`; only `rows` are judged."""
+    columns = []
+    for index, horizon in enumerate(settings.horizons):
+        if horizon < settings.horizons[0]:
+            columns.append(_urgency_rules(data, scores, index, columns[0], rows, settings))
+        elif isinstance(settings.regime, CrossFitting):
+            columns.append(
+                shared_threshold(data, scores[..., index], rows, settings.fp_budget, settings.regime)
+            )
+        else:
+            columns.append(longest_lead(data, scores[..., index], rows, settings.fp_budget))
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def _smoothed(data: Dataset, scores: Array, span: int) -> Array:
+    rule = AlertRule(span=span, threshold=1, release=1)
+    return apply_rules(data, scores[..., None], [[rule]] * len(data.intents))[0][..., 0]
+
+
+def _healthy_within(data: Dataset, rows: range) -> Array:
+    return rows.start + np.flatnonzero(data.healthy[rows.start : rows.stop])
+
+
+def longest_lead(data: Dataset, scores: Array, rows: range, budget: float) -> list[AlertRule]:
+    """The paper's grid search (equations 18 and 19), with the budget for each intent. A miss leads by 0."""
+    allowed, healthy = budget * days_in(data, rows), _healthy_within(data, rows)
+    failures = failures_within(data, rows)
+    best = [(-1.0, AlertRule(span=SPANS[0], threshold=1, release=1))] * len(data.intents)
+    for span in SPANS:
+        for intent, risk in enumerate(_smoothed(data, scores, span).T):
+            own = [f for f in failures if f.intent == intent]
+            judged, calm = risk[rows.start : rows.stop], risk[healthy]
+            # From the top, so that of equal leads the highest threshold wins.
+            for threshold in np.linspace(judged.max(), judged.min(), THRESHOLDS_TRIED).tolist():
+                if (calm > threshold).sum() > allowed:
+                    break
+                alert = risk > threshold
+                lead = sum(f.failure - hit for f in own if (hit := first_alert(alert, f)) is not None)
+                # With no failure to judge by, only the budget speaks: go as low as it allows.
+                merit = lead if own else 1 - threshold
+                if merit > best[intent][0]:
+                    best[intent] = merit, AlertRule(span=span, threshold=threshold, release=threshold)
+    return [rule for _, rule in best]
+
+
+def shared_threshold(
+    data: Dataset, scores: Array, rows: range, budget: float, regime: CrossFitting
+) -> list[AlertRule]:
+    """The lowest threshold within the budget. One serves all intents: false alarms are too few to place more."""
+    risk, healthy = _smoothed(data, scores, regime.span), _healthy_within(data, rows)
+    allowed = regime.budget_share * budget * days_in(data, rows)
+    grid = [t for t in sigmoid(np, np.arange(-4, 14, 0.05)).tolist() if t >= regime.lowest_threshold]
+
+    def rule(threshold: float) -> AlertRule:
+        odds = regime.release * threshold / (1 - threshold)
+        return AlertRule(span=regime.span, threshold=threshold, release=min(odds / (1 + odds), threshold))
+
+    def affordable(threshold: float) -> bool:
+        return bool(latch(risk, threshold, rule(threshold).release)[healthy].sum() <= allowed)
+
+    return [rule(grid[bisect_left(grid, True, hi=len(grid) - 1, key=affordable)])] * len(data.intents)
+
+
+def _urgency_rules(
+    data: Dataset, scores: Array, index: int, alerting: list[AlertRule], rows: range, settings: Settings
+) -> list[AlertRule]:
+    """A shorter horizon only grades an alert, so its threshold is the one that is most often right during one."""
+    alert = apply_rules(data, scores[..., :1], [[rule] for rule in alerting])[1][..., 0] & data.covered
+    labels = make_labels(data, settings.horizons, from_start=True)
+    judged = alert & (labels.counted > 0)
+    judged[: rows.start] = judged[rows.stop :] = False
+    risk = _smoothed(data, scores[..., index], SPANS[0])[judged]
+    near = labels.failing[..., index][judged] > 0
+    grid = sorted(np.linspace(0.05, 0.95, 19).tolist(), key=lambda threshold: abs(threshold - 0.5))
+    threshold = max(grid, key=lambda threshold: int(((risk > threshold) == near).sum()))
+    return [AlertRule(span=SPANS[0], threshold=threshold, release=0.8 * threshold)] * len(data.intents)

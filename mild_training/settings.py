@@ -1,0 +1,131 @@
+"""Everything that shapes a training run: the default, and the paper's presets."""
+
+from dataclasses import dataclass, replace
+
+from mild_runtime.errors import InputError
+
+
+@dataclass(frozen=True)
+class Layers:
+    encoder: tuple[int, ...]
+    gate: int
+    expert: tuple[int, ...]
+    head: int
+    dropout: float
+
+
+@dataclass(frozen=True)
+class LossWeights:
+    alpha: float
+    """The focal loss's share of each head's loss; the rest is distillation."""
+    cause: float
+    teacher: float
+    sparsity: float
+    """With `cause` and `teacher`, the three terms of the gate's loss."""
+    gate: float = 1.0
+    decorrelation: float = 1e-4
+    l2: float = 1e-5
+    gamma: float = 2.0
+    positive: float = 3.0
+    late: float = 0.3
+    """The time weight at the failure; it rises to 1 a horizon earlier."""
+    temperature: float = 2.0
+
+
+@dataclass(frozen=True)
+class EarlyStopping:
+    """The paper's way: one network, stopped and tuned on the last fifth of the rows."""
+
+    epochs: int
+    batch: int
+    patience: int = 8
+    learning_rate: float = 1e-3
+
+
+@dataclass(frozen=True)
+class CrossFitting:
+    """Several networks, each blind to some of the rows, so that every row has an honest score."""
+
+    members: int = 5
+    steps: int = 1200
+    batch: int = 192
+    learning_rate: float = 6e-3
+    weight_decay: float = 0.1
+    noise: float = 0.2
+    level_shift: float = 0.3
+    kpi_dropout: float = 0.01
+    event_share: float = 0.3
+    span: int = 1
+    budget_share: float = 1.0
+    lowest_threshold: float = 0.5
+    release: float = 0.5
+
+
+@dataclass(frozen=True)
+class Settings:
+    name: str
+    horizons: tuple[int, ...]
+    fp_budget: float
+    folds: int
+    """Of `mild evaluate`."""
+    feature_spec: str
+    labels_from_start: bool
+    layers: Layers
+    loss: LossWeights
+    regime: EarlyStopping | CrossFitting
+    teacher_in_gate: bool = True
+    seed: int = 42
+
+
+DEFAULT = Settings(
+    name="default",
+    horizons=(),  # taken from the events
+    fp_budget=1,
+    folds=3,
+    feature_spec="multiscale-1",
+    labels_from_start=True,
+    layers=Layers(encoder=(64, 48), gate=24, expert=(24,), head=12, dropout=0),
+    loss=LossWeights(alpha=0.97, cause=0.7, teacher=0.02, sparsity=0, l2=0, gamma=0, positive=1, late=1),
+    regime=CrossFitting(),
+)
+PAPER = Settings(
+    name="paper",
+    horizons=(120,),
+    fp_budget=1,
+    folds=10,
+    feature_spec="paper-1",
+    labels_from_start=False,
+    layers=Layers(encoder=(96, 96), gate=48, expert=(64, 32), head=16, dropout=0.2),
+    loss=LossWeights(alpha=0.9, cause=0.7, teacher=0.7, sparsity=0.005),
+    regime=EarlyStopping(epochs=30, batch=512),
+)
+_TESTBED = replace(PAPER, fp_budget=3, folds=3)
+PRESETS = {
+    settings.name: settings
+    for settings in (
+        DEFAULT,
+        PAPER,
+        replace(
+            _TESTBED,
+            name="paper-microservices",
+            horizons=(50,),
+            loss=LossWeights(alpha=0.6, cause=0.6, teacher=0.3, sparsity=0.005),
+            regime=EarlyStopping(epochs=20, batch=128),
+        ),
+        replace(
+            _TESTBED,
+            name="paper-sdn",
+            horizons=(15,),
+            loss=LossWeights(alpha=0.7, cause=0.6, teacher=0.3, sparsity=0.002),
+            regime=EarlyStopping(epochs=20, batch=256),
+        ),
+    )
+}
+
+
+def choose(preset: str, horizons: tuple[int, ...], fp_budget: float | None, seed: int) -> Settings:
+    if preset not in PRESETS:
+        raise InputError(f"no preset is named {preset!r}; choose from {', '.join(PRESETS)}")
+    base = PRESETS[preset]
+    budget = base.fp_budget if fp_budget is None else fp_budget
+    return replace(base, horizons=horizons or base.horizons, fp_budget=budget, seed=seed)

@@ -1,0 +1,146 @@
+"""From a labelled data set to a calibrated model."""
+
+import hashlib
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from typing import Any
+
+import jax
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from mild_runtime.forecast.features import Array
+from mild_runtime.forecast.forecaster import CHUNK_STEPS
+from mild_runtime.forecast.manifest import Manifest
+from mild_training.calibration import Rules, apply_rules, calibrate
+from mild_training.cross_fitting import assign_members, fit_members
+from mild_training.dataset import Dataset
+from mild_training.labels import Labels, make_labels
+from mild_training.network import Parameters, new_network, predict
+from mild_training.optimise import Progress, fit_until_no_gain, mild_loss
+from mild_training.scaler import Scaler, fit_scaler
+from mild_training.scoring import Figures, score
+from mild_training.settings import CrossFitting, EarlyStopping, Settings
+from mild_training.teacher import fit_teacher
+
+VALIDATION_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Model:
+    settings: Settings
+    scaler: Scaler
+    members: Parameters
+    rules: Rules
+    held_out: Figures
+    """On the rows that placed the thresholds, each scored by a network that had not trained on it."""
+
+    def scores(self, features: Array) -> tuple[Array, Array]:
+        return _predict(self.members, self.scaler.apply(np, features), self.settings)
+
+
+def train(data: Dataset, settings: Settings, progress: Progress = lambda share: None) -> Model:
+    settings = with_horizon(settings, data)
+    with threadpool_limits(1):
+        scaler, inputs, labels = prepare(data, settings)
+        if isinstance(settings.regime, CrossFitting):
+            members, risk, gate = _cross_fit(data, inputs, labels, settings, settings.regime, progress)
+            judged = range(len(data))
+        else:
+            members = _fit_one(data, inputs, labels, settings, settings.regime, progress)
+            risk, gate = _predict(members, inputs, settings)
+            judged = validation_rows(data)
+    rules = calibrate(data, risk, judged, settings)
+    alert = apply_rules(data, risk, rules)[1][..., 0]
+    return Model(settings, scaler, members, rules, score(data, alert, gate.argmax(axis=1), judged))
+
+
+def with_horizon(settings: Settings, data: Dataset) -> Settings:
+    """Unless one is given, the horizon is the length that nine in ten build-ups stay within."""
+    if settings.horizons or not data.failures:
+        return settings
+    usual = np.quantile([f.failure - f.start for f in data.failures], 0.9)
+    return replace(settings, horizons=(max(1, int(np.ceil(usual))),))
+
+
+def prepare(data: Dataset, settings: Settings) -> tuple[Scaler, Array, Labels]:
+    features = data.features(settings.feature_spec)
+    scaler = fit_scaler(data, features, settings.feature_spec)
+    inputs = np.concatenate([scaler.apply(np, chunk) for chunk in _chunks(features)])
+    return scaler, inputs, make_labels(data, settings.horizons, settings.labels_from_start)
+
+
+def validation_rows(data: Dataset) -> range:
+    usable = np.flatnonzero(data.usable)
+    return range(usable[int(len(usable) * (1 - VALIDATION_SHARE))], len(data))
+
+
+def split_rows(data: Dataset) -> tuple[Array, Array]:
+    """The usable rows to train on, and those to validate on."""
+    usable, boundary = np.flatnonzero(data.usable), validation_rows(data).start
+    return usable[usable < boundary], usable[usable >= boundary]
+
+
+def describe(model: Model, data: Dataset) -> Manifest:
+    provenance: dict[str, Any] = {
+        "release": version("mild-assurance"),
+        "settings": asdict(model.settings),
+        "rows": int(data.usable.sum()),
+        "failures": {name: sum(f.intent == i for f in data.failures) for i, name in enumerate(data.intents)},
+        "data_sha256": hashlib.sha256(data.values.tobytes() + repr(data.failures).encode()).hexdigest(),
+        "held_out": {name: value and round(value, 2) for name, value in model.held_out.items()},
+    }
+    return Manifest(
+        feature_spec=model.settings.feature_spec,
+        kpis=data.kpis,
+        intents=data.intents,
+        step_s=data.step_s,
+        horizons=list(model.settings.horizons),
+        thresholds=dict(zip(data.intents, model.rules, strict=True)),
+        provenance=provenance,
+    )
+
+
+def _fit_one(
+    data: Dataset,
+    inputs: Array,
+    labels: Labels,
+    settings: Settings,
+    regime: EarlyStopping,
+    progress: Progress,
+) -> Parameters:
+    rows = split_rows(data)
+    teacher = fit_teacher(inputs[rows[0]], labels.failing[rows[0], :, 0])
+    network = new_network(np.random.default_rng(settings.seed), teacher, settings)
+    network = fit_until_no_gain(
+        mild_loss,
+        network,
+        lambda batch: (inputs[batch], labels.take(batch)),
+        rows,
+        settings,
+        regime,
+        progress,
+    )
+    return jax.tree.map(lambda part: part[None], network)
+
+
+def _cross_fit(
+    data: Dataset, inputs: Array, labels: Labels, settings: Settings, regime: CrossFitting, progress: Progress
+) -> tuple[Parameters, Array, Array]:
+    held_out_by = assign_members(data, regime.members)
+    members = fit_members(data, inputs, labels, held_out_by, settings, regime, progress)
+    risk, gate = np.zeros_like(labels.failing), np.zeros_like(labels.cause)
+    for index in np.unique(held_out_by):
+        rows = held_out_by == index
+        member = jax.tree.map(lambda part, index=index: part[index : index + 1], members)
+        risk[rows], gate[rows] = _predict(member, inputs[rows], settings)
+    return members, risk, gate
+
+
+def _chunks(rows: Array) -> list[Array]:
+    return [rows[at : at + CHUNK_STEPS] for at in range(0, len(rows), CHUNK_STEPS)]
+
+
+def _predict(members: Parameters, inputs: Array, settings: Settings) -> tuple[Array, Array]:
+    risk, gate = zip(*(predict(np, members, chunk, settings) for chunk in _chunks(inputs)), strict=True)
+    return np.concatenate(risk), np.concatenate(gate)
