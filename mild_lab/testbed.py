@@ -153,7 +153,7 @@ class Testbed:
         """Replugs a host at `switch:port`. It keeps its addresses, and stays silent."""
         old, new = self._host_places[host], self.description.endpoint(to)
         self.vsctl("del-port", self.interface(old))
-        self._ip(
+        self.ip(
             f"link set dev {self.interface(old)} down",
             f"link set dev {self.interface(old)} name {self.interface(new)}",
             f"link set dev {self.interface(new)} up",
@@ -161,7 +161,7 @@ class Testbed:
         self.vsctl(*self._add_port(new))
         self._host_places[host] = new
 
-    def _ip(self, *commands: str, host: str | None = None) -> None:
+    def ip(self, *commands: str, host: str | None = None) -> None:
         self.run(["ip", "-batch", "-"], host, stdin="".join(f"{command}\n" for command in commands))
 
     def _start_open_vswitch(self) -> None:
@@ -188,12 +188,12 @@ class Testbed:
         for host, place in self._host_places.items():
             cable = f"link add name {self.interface(place)} type veth peer name eth0 address {self.mac(host)}"
             commands += [f"netns add {host}", f"{cable} netns {host}"] if self.netns(host) else [cable]
-        self._ip(*commands, *(f"link set dev {self.interface(port)} arp off up" for port in self._ports()))
+        self.ip(*commands, *(f"link set dev {self.interface(port)} arp off up" for port in self._ports()))
         for name, host_description in self.description.hosts.items():
             version = host_description.ip.version
             # The userspace datapath does not fill in checksums that a host leaves to its card.
             self.run(["ethtool", "-K", "eth0", "tx", "off"], name)
-            self._ip(
+            self.ip(
                 "link set dev lo up",
                 "link set dev eth0 up",
                 f"address add {host_description.ip} dev eth0{' nodad' if version == 6 else ''}",
@@ -211,7 +211,7 @@ class Testbed:
         for dpid, name in self._switch_names.items():
             commands += ["--", "add-br", name]
             commands += ["--", "set", "bridge", name, *_BRIDGE, f"other-config:datapath-id={dpid:016x}"]
-        self.vsctl(*commands, *(word for port in self._ports() for word in self._add_port(port)))
+        self.vsctl("init", *commands, *(word for port in self._ports() for word in self._add_port(port)))
 
     def _shape_links(self) -> None:
         """After `add-port`, which wipes a port's queueing discipline."""
@@ -226,8 +226,6 @@ class Testbed:
 
 
 def _refuse_unbuildable(description: Description) -> None:
-    if not description.switches:
-        raise InputError("the topology has no switches")
     for name in [*description.switches, *description.hosts]:
         if not _NAME.fullmatch(name):
             raise InputError(

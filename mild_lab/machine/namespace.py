@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mild_lab.errors import LabError
-from mild_lab.machine.init import AUTHKEY, SOCKET, Init, InitManager
+from mild_lab.machine.init import AUTHKEY, SOCKETS, Init, InitManager
 
 Argv = Sequence[object]
 OVS_FOLDER = "/run/openvswitch"
@@ -22,6 +22,10 @@ OVS_FOLDER = "/run/openvswitch"
 def search_path() -> str:
     """This Python's own scripts come first; ordinary users lack the sbin folders."""
     return os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path(), "/usr/sbin", "/sbin"])
+
+
+def _environment() -> dict[str, str]:
+    return {"PATH": search_path(), **dict.fromkeys(["OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR"], OVS_FOLDER)}
 
 
 def require_programs(packages: Mapping[str, str]) -> None:
@@ -68,9 +72,20 @@ class Namespace:
         """Leads from the ordinary loopback to the REST port inside."""
         self._folder = folder
         self._spawned = 0
-        manager = InitManager(f"/proc/{pid}/root{SOCKET}", AUTHKEY)
+        manager = InitManager(self.socket_path("init"), AUTHKEY)
         manager.connect()
         self.init: Init = manager.init()  # type: ignore[attr-defined]
+
+    def socket_path(self, name: str) -> str:
+        """From outside, to a Unix socket that vanishes with the lab."""
+        return f"/proc/{self.pid}/root{SOCKETS}/{name}"
+
+    def entering(self, argv: list[str], folder: Path) -> list[str]:
+        """A command line that runs `argv` in `folder` inside, with its caller's own input and output."""
+        as_root = ["--user", "--preserve-credentials"] if os.geteuid() else []
+        spaces = [*as_root, "--net", "--mount", f"--pid=/proc/{self.pid}/ns/pid_for_children"]
+        variables = [f"{name}={value}" for name, value in _environment().items()]
+        return ["nsenter", f"--target={self.pid}", *spaces, "env", f"--chdir={folder}", *variables, *argv]
 
     def run(
         self, argv: Argv, host: str | None = None, *, stdin: str = "", check: bool = True, timeout: float = 60
@@ -105,12 +120,11 @@ def private_namespace(folder: Path, port: int = 0) -> Iterator[Namespace]:
     log = folder / "00-init.log"
     as_root = ["--user", "--map-root-user"] if os.geteuid() else []
     unshare = ["unshare", *as_root, "--net", "--pid", "--mount-proc", "--kill-child"]
-    folders = dict.fromkeys(["OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR"], OVS_FOLDER)
     with socket.create_server(("127.0.0.1", port)) as listener, log.open("wb") as errors:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         holder = subprocess.Popen(
             [*unshare, sys.executable, "-m", "mild_lab.machine.init", str(listener.fileno())],
-            env=os.environ | folders | {"PATH": search_path()},
+            env=os.environ | _environment(),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,

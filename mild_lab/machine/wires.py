@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from mild_lab.machine.delay_line import DELAYED_MARK
 from mild_lab.machine.namespace import Namespace
 
-QUEUE_BYTES = 60_000
+QUEUE_BYTES = 68_000
 """Open vSwitch sends on all ports through one socket, whose buffer a longer queue would exhaust."""
 
 
