@@ -81,3 +81,99 @@ def predict(
     options.tell(
         [f"Wrote {len(frame):,} steps to {out}; {blind:,} have no forecast (warm-up or missing data)."]
     )
+
+
+@commands.command()
+def explain(
+    table: options.Table,
+    model: options.ModelName = None,
+    at: Annotated[
+        int | None, typer.Option(help="The step's t. Default: where the latest alert began.")
+    ] = None,
+    intent: Annotated[
+        str | None, typer.Option(help="Default: the likeliest cause among those alerting.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Draw it to this .png, .svg or .pdf file.")] = None,
+    step: options.Step = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show which KPIs drive an intent's risk, as Shapley values."""
+    if out:
+        options.need_train_extra()
+    from mild_cli.model_display import print_explanation
+    from mild_cli.model_replay import explain_step, open_replay
+
+    forecaster, kpis = open_replay(table, model, options.parse_step(step))
+    at, intent, explanation = explain_step(forecaster, kpis, at, intent)
+    if out:
+        from mild_training.plots import draw_explanation
+
+        draw_explanation(explanation, f"{intent} at t = {at}", out)
+    print_explanation(at, intent, explanation, as_json)
+
+
+@commands.command()
+def evaluate(
+    datasets: options.Datasets,
+    compare: Annotated[
+        list[str] | None,
+        typer.Option(help="baselines, ablations, additions, sweeps, or a baseline; repeat it."),
+    ] = None,
+    folds: Annotated[int | None, typer.Option(min=1, help="Test blocks. Default: the preset's.")] = None,
+    split: Annotated[
+        int | None, typer.Option(help="Instead of folds: train before this t, test from it on.")
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, max=100, help="Repeat with this many seeds.")] = 1,
+    plots: Annotated[Path | None, typer.Option(help="A folder for lead.png and codrift.png.")] = None,
+    as_json: options.AsJson = False,
+    objective: options.Objectives = None,
+    until: options.Until = None,
+    horizon: options.Horizons = None,
+    fp_budget: options.Budget = None,
+    preset: options.Preset = "default",
+    seed: options.Seed = 42,
+    step: options.Step = None,
+    kpi: options.Kpis = None,
+) -> None:
+    """Measure a preset on rows later than those it trained on, beside baselines and ablations."""
+    options.need_train_extra()
+    from mild_cli import model_evaluation
+    from mild_cli.model_display import progress_bar
+    from mild_runtime.telemetry.tables_objectives import parse_objectives
+    from mild_training import evaluation
+    from mild_training.dataset import load_dataset
+    from mild_training.settings import choose
+
+    if split is not None and (folds or len(datasets) > 1):
+        raise InputError("--split takes one data set, and no --folds")
+    settings = choose(preset, options.parse_horizons(horizon), options.parse_budget(fp_budget), seed)
+    objectives = parse_objectives(objective or ())
+    methods = model_evaluation.choose_methods(settings, compare or (), bool(objectives))
+    data = load_dataset(datasets, until, options.parse_step(step), kpi or ())
+    options.tell(data.notes)
+    tests = (
+        evaluation.blocks(len(data), folds or settings.folds) if split is None else [data.rows_from(split)]
+    )
+    with progress_bar("Evaluating") as progress:
+        results = evaluation.evaluate(data, methods, tests, seeds, objectives, progress, bool(plots))
+    model_evaluation.report(results, preset, as_json)
+    if plots:
+        model_evaluation.draw(data, results, plots)
+
+
+@commands.command()
+def generate(
+    out: Annotated[Path, typer.Option(help="A new folder for the data set.")],
+    steps: Annotated[int, typer.Option(min=100, max=5_000_000)] = 200_000,
+    intents: Annotated[int, typer.Option(min=1, max=50)] = 3,
+    build_up: Annotated[
+        int, typer.Option(min=10, max=10_000, help="Usual steps from onset to failure.")
+    ] = 120,
+    seed: options.Seed = 42,
+) -> None:
+    """Write a labelled synthetic data set: the paper's statistical benchmark."""
+    from mild_training.generator import Benchmark
+
+    benchmark = Benchmark(steps, intents, build_up, seed)
+    benchmark.save(out)
+    print(f"Wrote {out}: {steps:,} steps, {sum(map(len, benchmark.events.values()))} failures.")

@@ -1,13 +1,18 @@
 """Progress bars and tables of figures."""
 
+import json
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict
 
 from rich import box
 from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
+
+from mild_runtime.forecast.forecaster import Explanation
 
 HEADINGS = {
     "detection": "detection %",
@@ -38,8 +43,16 @@ def print_figures(
     for name, figures in rows.items():
         spread = (spreads or {}).get(name, {})
         table.add_row(Text(name), *(_cell(figures.get(key), spread.get(key)) for key in shown))
-    console = Console()
-    console.print(table) if console.is_terminal else Console(width=160).print(table)
+    Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def print_explanation(at: int, intent: str, explanation: Explanation, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({"t": at, "intent": intent, **asdict(explanation)}, indent=1))
+        return
+    print(f"{intent} at t = {at}: risk {explanation.risk:.3f}, from a baseline of {explanation.baseline:.3f}")
+    for kpi, value in sorted(explanation.values.items(), key=lambda item: -abs(item[1])):
+        print(f"  {value:+.3f}  {kpi}")
 
 
 def _cell(value: float | None, spread: float | None) -> str:

@@ -22,6 +22,7 @@ Table = Annotated[Path, typer.Argument(help="A CSV table of KPIs, wide or long; 
 ModelName = Annotated[
     str | None, typer.Option("--model", help="A bundle's folder, or a shipped bundle's name.")
 ]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Until = Annotated[int | None, typer.Option(help="Read only rows with t below this.")]
 Horizons = Annotated[
     str | None,
@@ -66,8 +67,8 @@ def parse_horizons(text: str | None) -> tuple[int, ...]:
         or not all(0 < h <= MAX_HORIZON for h in horizons)
     ):
         raise InputError(
-            f"--horizon {text!r}: give up to {MAX_HORIZONS} different numbers of steps from 1 to {MAX_HORIZON:,}, "
-            "such as 120,60,30"
+            f"--horizon {text!r}: give up to {MAX_HORIZONS} different numbers of steps "
+            f"from 1 to {MAX_HORIZON:,}, such as 120,60,30"
         )
     return horizons
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from mild_runtime.errors import InputError
 from mild_runtime.forecast.bundle import load_bundle
-from mild_runtime.forecast.features import Array
-from mild_runtime.forecast.forecaster import Forecaster, Replay
+from mild_runtime.forecast.features import WINDOW, Array
+from mild_runtime.forecast.forecaster import Explanation, Forecaster, Replay, is_unclear
 from mild_runtime.intents.objective import Objective
 from mild_runtime.shipped import locate
 from mild_runtime.telemetry.tables import KpiTable, read_table, same_step
@@ -26,8 +26,8 @@ def open_replay(path: Path, model: str | None, step_s: float | None) -> tuple[Fo
     table, trained = read_table(path, step_s), forecaster.manifest.step_s
     if not same_step(table.step_s, trained):
         raise InputError(
-            f"{table.path} has a step of {table.step_s:g} s, but the model was trained at {trained:g} s; train one "
-            f"at this step, or thin out a finer table with --step {trained:g}s"
+            f"{table.path} has a step of {table.step_s:g} s, but the model was trained at {trained:g} s; "
+            f"train one at this step, or thin out a finer table with --step {trained:g}s"
         )
     return forecaster, table
 
@@ -49,8 +49,9 @@ def predictions(
         frame[f"{name}_violated"] = pd.Series(column).astype("Int8")
     frame["root_cause"] = _pick([as_text(intent) for intent in intents], replay.gate.argmax(axis=1))
     if details:
-        frame["cause_unclear"] = replay.cause_unclear.astype(np.int8)
-        frame["blind"] = (~(replay.warm & replay.fed)).astype(np.int8)
+        blind = ~(replay.warm & replay.fed)
+        frame["cause_unclear"] = np.fromiter(map(is_unclear, replay.gate.tolist(), blind.tolist()), np.int8)
+        frame["blind"] = blind.astype(np.int8)
         levels = forecaster.urgency.levels
         lows, highs = zip(*(level.time_to_failure or (None, None) for level in levels), strict=True)
         for index, intent in enumerate(intents):
@@ -62,6 +63,28 @@ def predictions(
             ):
                 frame[f"{intent}_{suffix}"] = _pick(choices, replay.urgency[:, index])
     return frame, replay
+
+
+def explain_step(
+    forecaster: Forecaster, table: KpiTable, at: int | None, intent: str | None
+) -> tuple[int, str, Explanation]:
+    intents, t = forecaster.manifest.intents, table.values.index
+    values = table.columns(forecaster.manifest.kpis)
+    if at is not None and at not in t:
+        raise InputError(f"--at {at}: the table's t runs from {t[0]} to {t[-1]}")
+    replay = Forecaster(forecaster.bundle).replay(values)
+    if at is None:
+        alert = replay.alert[:, forecaster.index_of(intent)] if intent else replay.alert.any(axis=1)
+        onsets = np.flatnonzero(np.diff(alert, prepend=False) & alert)
+        if not len(onsets):
+            raise InputError(f"{table.path}: no alert to explain; choose a step with --at")
+        at = int(t[onsets[-1]])
+    row = at - t[0]
+    if not (replay.warm[row] and replay.fed[row]):
+        raise InputError(f"t = {at} has no forecast: the model is warming up, or too many KPIs are missing")
+    intent = intent or intents[int((replay.gate[row] + replay.alert[row]).argmax())]
+    forecaster.replay(values[max(row + 1 - WINDOW, 0) : row + 1])
+    return at, intent, forecaster.explain(intent)
 
 
 def _pick(choices: Sequence[object], indexes: Array) -> Array:

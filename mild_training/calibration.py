@@ -4,7 +4,7 @@ from bisect import bisect_left
 
 import numpy as np
 
-from mild_runtime.forecast.alerts import Alerter, latch
+from mild_runtime.forecast.alerts import Alerter, raise_alerts
 from mild_runtime.forecast.features import Array
 from mild_runtime.forecast.manifest import AlertRule
 from mild_training.dataset import Dataset
@@ -21,7 +21,7 @@ Rules = list[list[AlertRule]]
 
 def apply_rules(data: Dataset, scores: Array, rules: Rules) -> tuple[Array, Array]:
     """Smoothed risk and alerts, by the controller's own code."""
-    return Alerter(rules).advance(scores, *data.sight)
+    return raise_alerts([Alerter(column) for column in zip(*rules, strict=True)], scores, *data.sight)
 
 
 def calibrate(data: Dataset, scores: Array, rows: range, settings: Settings) -> Rules:
@@ -40,7 +40,7 @@ def calibrate(data: Dataset, scores: Array, rows: range, settings: Settings) -> 
 
 
 def _smoothed(data: Dataset, scores: Array, span: int) -> Array:
-    rule = AlertRule(span=span, threshold=1, release=1)
+    rule = AlertRule.plain(span, 1)
     return apply_rules(data, scores[..., None], [[rule]] * len(data.intents))[0][..., 0]
 
 
@@ -52,7 +52,7 @@ def longest_lead(data: Dataset, scores: Array, rows: range, budget: float) -> li
     """The paper's grid search (equations 18 and 19), with the budget for each intent. A miss leads by 0."""
     allowed, healthy = budget * days_in(data, rows), _healthy_within(data, rows)
     failures = failures_within(data, rows)
-    best = [(-1.0, AlertRule(span=SPANS[0], threshold=1, release=1))] * len(data.intents)
+    best = [(-1.0, AlertRule.plain(SPANS[0], 1))] * len(data.intents)
     for span in SPANS:
         for intent, risk in enumerate(_smoothed(data, scores, span).T):
             own = [f for f in failures if f.intent == intent]
@@ -66,24 +66,25 @@ def longest_lead(data: Dataset, scores: Array, rows: range, budget: float) -> li
                 # With no failure to judge by, only the budget speaks: go as low as it allows.
                 merit = lead if own else 1 - threshold
                 if merit > best[intent][0]:
-                    best[intent] = merit, AlertRule(span=span, threshold=threshold, release=threshold)
+                    best[intent] = merit, AlertRule.plain(span, threshold)
     return [rule for _, rule in best]
 
 
 def shared_threshold(
     data: Dataset, scores: Array, rows: range, budget: float, regime: CrossFitting
 ) -> list[AlertRule]:
-    """The lowest threshold within the budget. One serves all intents: false alarms are too few to place more."""
-    risk, healthy = _smoothed(data, scores, regime.span), _healthy_within(data, rows)
+    """The lowest threshold within the budget. False alarms are too few to place one for each intent."""
+    risks, healthy = _smoothed(data, scores, regime.span).T.tolist(), _healthy_within(data, rows)
     allowed = regime.budget_share * budget * days_in(data, rows)
     grid = [t for t in sigmoid(np, np.arange(-4, 14, 0.05)).tolist() if t >= regime.lowest_threshold]
 
     def rule(threshold: float) -> AlertRule:
-        odds = regime.release * threshold / (1 - threshold)
-        return AlertRule(span=regime.span, threshold=threshold, release=min(odds / (1 + odds), threshold))
+        join = min(regime.join, threshold)
+        return AlertRule(span=regime.span, threshold=threshold, join=join, release=min(regime.release, join))
 
     def affordable(threshold: float) -> bool:
-        return bool(latch(risk, threshold, rule(threshold).release)[healthy].sum() <= allowed)
+        alert = np.array(Alerter([rule(threshold)] * len(data.intents)).decide(risks)).T
+        return bool(alert[healthy].sum() <= allowed)
 
     return [rule(grid[bisect_left(grid, True, hi=len(grid) - 1, key=affordable)])] * len(data.intents)
 
@@ -91,7 +92,7 @@ def shared_threshold(
 def _urgency_rules(
     data: Dataset, scores: Array, index: int, alerting: list[AlertRule], rows: range, settings: Settings
 ) -> list[AlertRule]:
-    """A shorter horizon only grades an alert, so its threshold is the one that is most often right during one."""
+    """A shorter horizon only grades an alert, so its threshold is the one most often right during one."""
     alert = apply_rules(data, scores[..., :1], [[rule] for rule in alerting])[1][..., 0] & data.covered
     labels = make_labels(data, settings.horizons, from_start=True)
     judged = alert & (labels.counted > 0)
@@ -100,4 +101,6 @@ def _urgency_rules(
     near = labels.failing[..., index][judged] > 0
     grid = sorted(np.linspace(0.05, 0.95, 19).tolist(), key=lambda threshold: abs(threshold - 0.5))
     threshold = max(grid, key=lambda threshold: int(((risk > threshold) == near).sum()))
-    return [AlertRule(span=SPANS[0], threshold=threshold, release=0.8 * threshold)] * len(data.intents)
+    return [AlertRule(span=SPANS[0], threshold=threshold, join=threshold, release=0.8 * threshold)] * len(
+        data.intents
+    )

@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
@@ -76,11 +77,12 @@ def _draw_rows(
 def _disturbances(
     random: np.random.Generator, kpis: int, settings: Settings, regime: CrossFitting
 ) -> tuple[Array, Array]:
-    """What to multiply the inputs by, and add: lost KPIs, noise, and levels that differ from the recording's."""
+    """Factors and terms for the inputs: lost KPIs, noise, and levels that differ from the recording's."""
     names = FEATURE_SPECS[settings.feature_spec].names
     shape = (_DISTURBANCES, kpis, len(names))
     levels = np.array([name.startswith(("level", "value", "mean")) for name in names])
     kept = np.broadcast_to(random.random((*shape[:2], 1)) >= regime.kpi_dropout, shape)
+    kept = kept & (random.random(shape, np.float32) >= regime.feature_dropout)
     added = regime.noise * random.standard_normal(shape, np.float32)
     added += regime.level_shift * random.standard_normal((*shape[:2], 1), np.float32) * levels
     return kept.reshape(len(kept), -1).astype(np.float32), added.reshape(len(added), -1)
@@ -94,11 +96,31 @@ def _adamw(settings: Settings, regime: CrossFitting) -> tuple[Any, Any]:
     )
 
     def loss(parameters: Parameters, inputs: Any, labels: Labels) -> jax.Array:
-        return mild_loss(settings, parameters, inputs, labels, lambda values: values)
+        first = parameters["encoder"][0][0]
+        penalty = (
+            regime.lasso * jnp.abs(first).sum() + regime.group * jnp.sqrt((first**2).sum(axis=1) + 1e-8).sum()
+        )
+        return mild_loss(settings, parameters, inputs, labels, lambda values: values) + penalty
 
     def step(members: Parameters, state: Any, inputs: Any, labels: Labels, kept: Any, added: Any) -> Any:
+        if regime.overlay:
+            inputs, labels = jax.vmap(
+                lambda x, y: _overlay(
+                    x, y, int(regime.overlay * regime.batch), len(FEATURE_SPECS[settings.feature_spec].names)
+                )
+            )(inputs, labels)
         gradients = jax.vmap(jax.grad(loss))(members, inputs * kept + added, labels)
         updates, state = optimiser.update(gradients, state, members)
         return optax.apply_updates(members, updates), state
 
     return jax.jit(optimiser.init), jax.jit(step)
+
+
+def _overlay(inputs: jax.Array, labels: Labels, rows: int, features: int) -> tuple[jax.Array, Labels]:
+    own, other = inputs[:rows].reshape(rows, -1, features), inputs[-rows:].reshape(rows, -1, features)
+    louder = (other**2).sum(axis=-1, keepdims=True) > (own**2).sum(axis=-1, keepdims=True)
+    mixed = inputs.at[:rows].set(jnp.where(louder, other, own).reshape(rows, -1))
+    joins = (jnp.maximum, jnp.maximum, jnp.maximum, jnp.minimum)
+    return mixed, Labels(
+        *(part.at[:rows].set(join(part[:rows], part[-rows:])) for part, join in zip(labels, joins))
+    )

@@ -45,9 +45,17 @@ class Dataset:
     failures: list[Failure]
     step_s: float | None = None
     notes: tuple[str, ...] = ()
+    first_t: int = 0
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def rows_from(self, t: int) -> range:
+        if not 0 < t - self.first_t < len(self):
+            raise InputError(
+                f"cannot split at t = {t}: the rows run from {self.first_t} to {self.first_t + len(self) - 1}"
+            )
+        return range(t - self.first_t, len(self))
 
     def before(self, row: int) -> Self:
         """What was known by then. The build-up of a failure that was still to come has no label yet."""
@@ -120,8 +128,8 @@ def check_learnable(data: Dataset) -> None:
         count = sum(f.intent == index and data.usable[f.start : f.failure + 1].any() for f in data.failures)
         if count < MIN_FAILURES:
             raise InputError(
-                f"too few failures to learn from: intent {intent!r} has {count} with data in the training rows, "
-                f"and needs at least {MIN_FAILURES}; record more, or take it out of the event file"
+                f"too few failures to learn from: intent {intent!r} has {count} with data in the "
+                f"training rows, and needs at least {MIN_FAILURES}; record more, or take it out of the event file"
             )
     if data.healthy.sum() < MIN_HEALTHY_ROWS:
         raise InputError(
@@ -152,7 +160,7 @@ def _load_run(
     for intent, own in events.items():
         if intent not in intents:
             raise InputError(
-                f"{folder / EVENT_FILE}: unknown intent {intent!r}; the first run has {', '.join(intents)}"
+                f"{folder / EVENT_FILE}: unknown intent {intent!r}; expected {', '.join(intents)}"
             )
         for number, event in enumerate(own, 1):
             if event.failure_time < first or (event.start > last and (until is None or event.start < until)):
@@ -162,9 +170,9 @@ def _load_run(
                 )
             times = max(event.start, first), event.failure_time, min(event.end, max(last, event.failure_time))
             failures.append(Failure(intents.index(intent), *times, event.is_victim).shifted(-first))
-    return Dataset(kpis, intents, table.columns(kpis), failures, table.step_s, tuple(table.notes)).before(
-        rows
-    )
+    return Dataset(
+        kpis, intents, table.columns(kpis), failures, table.step_s, tuple(table.notes), first
+    ).before(rows)
 
 
 def _kpis_with_data(table: KpiTable, rows: int) -> list[str]:

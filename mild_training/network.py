@@ -48,8 +48,8 @@ def new_network(random: np.random.Generator, teacher: Layer, settings: Settings)
     }
 
 
-def dense(layer: Layer, inputs: Any) -> Any:
-    return inputs @ layer[0] + layer[1]
+def dense(xp: Any, layer: Layer, inputs: Any) -> Any:
+    return xp.matmul(inputs, layer[0]) + layer[1]
 
 
 def relu(xp: Any, values: Any) -> Any:
@@ -61,6 +61,8 @@ def sigmoid(xp: Any, logits: Any) -> Any:
 
 
 def softmax(xp: Any, logits: Any) -> Any:
+    if hasattr(xp, "softmax"):  # not in the Array API, but one operation in ONNX
+        return xp.softmax(logits)
     powers = xp.exp(logits - xp.max(logits, axis=-1, keepdims=True))
     return powers / xp.sum(powers, axis=-1, keepdims=True)
 
@@ -68,19 +70,21 @@ def softmax(xp: Any, logits: Any) -> Any:
 def forward(
     xp: Any, parameters: Parameters, inputs: Any, settings: Settings, drop: Callable[[Any], Any] = lambda h: h
 ) -> Outputs:
-    teacher_logits = dense(parameters["teacher"], inputs)
+    teacher_logits = dense(xp, parameters["teacher"], inputs)
     shared = inputs
     for layer in parameters["encoder"]:
-        shared = drop(relu(xp, dense(layer, shared)))
+        shared = drop(relu(xp, dense(xp, layer, shared)))
     prior = softmax(xp, teacher_logits / settings.loss.temperature) * float(settings.teacher_in_gate)
-    hidden = relu(xp, dense(parameters["gate"], xp.concat([shared, prior], axis=-1)))
-    gate_logits = dense(parameters["gate_out"], hidden)
+    hidden = relu(xp, dense(xp, parameters["gate"], xp.concat([shared, prior], axis=-1)))
+    gate_logits = dense(xp, parameters["gate_out"], hidden)
     experts = xp.expand_dims(shared, axis=-3)
     for depth, layer in enumerate(parameters["experts"]):
-        experts = relu(xp, dense(layer, drop(experts) if depth else experts))
+        experts = relu(xp, dense(xp, layer, drop(experts) if depth else experts))
     gate = xp.expand_dims(xp.matrix_transpose(softmax(xp, gate_logits)), axis=-1)
-    head_features = relu(xp, dense(parameters["head"], experts * gate))
-    return Outputs(dense(parameters["head_out"], head_features), gate_logits, teacher_logits, head_features)
+    head_features = relu(xp, dense(xp, parameters["head"], experts * gate))
+    return Outputs(
+        dense(xp, parameters["head_out"], head_features), gate_logits, teacher_logits, head_features
+    )
 
 
 def predict(xp: Any, members: Parameters, inputs: Any, settings: Settings) -> tuple[Any, Any]:

@@ -28,7 +28,7 @@ class Scaler(NamedTuple):
             flat = xp.take(flat, xp.asarray(self.columns), axis=1)
         scaled = xp.clip((flat - xp.asarray(self.centre)) / xp.asarray(self.unit), -_CLIP, _CLIP)
         if self.compress:
-            # Like asinh, linear near zero and logarithmic beyond, but several times faster in onnxruntime.
+            # Linear near zero and logarithmic beyond, so that one spike cannot swamp the rest.
             scaled = xp.sign(scaled) * xp.log(1 + xp.abs(scaled))
         return xp.where(xp.isnan(flat), 0.0, (scaled - xp.asarray(self.offset)) * xp.asarray(self.gain))
 

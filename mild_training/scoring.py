@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,16 @@ from mild_training.dataset import Dataset, Failure
 
 STEPS_PER_DAY = 1440
 Figures = dict[str, float | None]
+
+
+class Outcome(NamedTuple):
+    """What a method made of a data set. The arrays are [rows, intents]."""
+
+    risk: Array
+    alert: Array
+    gate: Array
+    """The largest in a row names the root cause."""
+    thresholds: list[float]
 
 
 def mean_of(values: Iterable[float | None], factor: float = 1) -> float | None:

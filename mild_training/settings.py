@@ -49,15 +49,20 @@ class CrossFitting:
     members: int = 5
     steps: int = 1200
     batch: int = 192
-    learning_rate: float = 6e-3
+    learning_rate: float = 0.012
     weight_decay: float = 0.1
-    noise: float = 0.2
+    noise: float = 0.1
     level_shift: float = 0.3
     kpi_dropout: float = 0.01
+    feature_dropout: float = 0.0
+    overlay: float = 0.2
+    lasso: float = 2e-4
+    group: float = 0.0
     event_share: float = 0.3
     span: int = 1
     budget_share: float = 1.0
     lowest_threshold: float = 0.5
+    join: float = 0.7
     release: float = 0.5
 
 

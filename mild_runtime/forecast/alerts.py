@@ -1,6 +1,7 @@
 """From scores to alerts: smoothing, then a threshold with a lower release level."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import repeat
 
 import numpy as np
 
@@ -14,34 +15,46 @@ def smooth(scores: Sequence[float], span: int, level: float = 0.0) -> list[float
     return [level := level + gain * (score - level) if score == score else level for score in scores]
 
 
-def latch(
-    risk: Array, threshold: Array | float, release: Array | float, was_on: Array | bool = False
-) -> Array:
-    """On from a risk above `threshold` until one that is not above `release`. Steps run along axis 0."""
-    # Each deciding step gets a number that grows with time and is odd for "on"; the latest one wins.
-    on = risk > threshold
-    order = np.arange(2, 2 * len(risk) + 2, 2).reshape(-1, *[1] * (risk.ndim - 1))
-    return np.maximum.accumulate(np.where(on | (risk <= release), order + on, was_on), axis=0) & 1 == 1
+def latch(risks: Sequence[float], company: Iterable[bool], rule: AlertRule, on: bool) -> list[bool]:
+    """Whether the alert is on at each step. `company` says whether another intent alerts then."""
+    threshold, join, release = rule.threshold, rule.join, rule.release
+    return [
+        on := risk > (release if on else join if joined else threshold)
+        for risk, joined in zip(risks, company, strict=False)
+    ]
 
 
 class Alerter:
-    """Keeps the smoothed risk and the alert of each intent and horizon from one call to the next."""
+    """The alerts of all intents at one horizon, carried from one call to the next.
 
-    def __init__(self, rules: Sequence[Sequence[AlertRule]]) -> None:
-        self._spans = [rule.span for row in rules for rule in row]
-        self._threshold = np.array([[rule.threshold for rule in row] for row in rules])
-        self._release = np.array([[rule.release for rule in row] for row in rules])
-        self._levels = [0.0] * len(self._spans)
-        self._on = np.zeros(self._threshold.shape, bool)
+    It works on a plain list for each intent: a live step is a handful of numbers, on which numpy is slower.
+    """
 
-    def advance(self, scores: Array, warm: Array, fed: Array) -> tuple[Array, Array]:
-        """Smoothed risk and alerts, [steps, intents, horizons] like `scores`. A blind step never alerts."""
+    def __init__(self, rules: Sequence[AlertRule]) -> None:
+        self._rules = rules
+        self._levels = [0.0] * len(rules)
+        self._leading = self._on = [False] * len(rules)
+
+    def advance(self, scores: Sequence[Sequence[float]]) -> tuple[list[list[float]], list[list[bool]]]:
+        """Each intent's smoothed risks and alerts."""
+        risks = list(map(smooth, scores, (rule.span for rule in self._rules), self._levels))
+        self._levels = [column[-1] for column in risks]
+        return risks, self.decide(risks)
+
+    def decide(self, risks: Sequence[Sequence[float]]) -> list[list[bool]]:
+        # Only an intent that passed its own threshold is company, so joiners cannot keep each other going.
+        leading = list(map(latch, risks, repeat(repeat(False)), self._rules, self._leading))
+        company = list(map(any, zip(*leading, strict=True)))
+        on = list(map(latch, risks, repeat(company), self._rules, self._on))
+        self._leading, self._on = [column[-1] for column in leading], [column[-1] for column in on]
+        return on
+
+
+def raise_alerts(alerters: Sequence[Alerter], scores: Array, warm: Array, fed: Array) -> tuple[Array, Array]:
+    """Smoothed risk and alerts, [steps, intents, horizons] like `scores`. A blind step never alerts."""
+    sighted = warm & fed
+    if np.count_nonzero(sighted) < len(sighted):
         # A short gap leaves the average as it was; a long one, which needs a new warm-up, drains it.
-        usable = np.where(fed[:, None], scores.reshape(len(scores), -1), np.nan)
-        usable[~warm] = 0
-        columns = list(map(smooth, usable.T.tolist(), self._spans, self._levels))
-        self._levels = [column[-1] for column in columns]
-        risk = np.array(columns).T.reshape(scores.shape)
-        on = latch(risk, self._threshold, self._release, self._on)
-        self._on = on[-1]
-        return risk, on & (warm & fed)[:, None, None]
+        scores = np.where(sighted[:, None, None], scores, np.where(warm, np.nan, 0)[:, None, None])
+    risk, on = zip(*map(Alerter.advance, alerters, scores.T.tolist()), strict=True)
+    return np.array(risk).T, (np.array(on) & sighted).T

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -45,15 +44,21 @@ def masked(values: Array) -> Array:
 
 def sight(history: Array) -> tuple[Array, Array]:
     """For each step after the first WINDOW - 1: is it warm, and does it have most of its KPIs?"""
-    enough = 2 * np.isnan(history).sum(axis=1) < history.shape[1]
+    missing = np.isnan(history)
+    if not np.count_nonzero(missing):
+        everywhere = np.ones(len(history) - WINDOW + 1, bool)
+        return everywhere, everywhere
+    enough = 2 * missing.sum(axis=1) < history.shape[1]
     so_far = np.concatenate(([0], enough)).cumsum()
     return so_far[WINDOW:] - so_far[:-WINDOW] >= WARM_UP, enough[WINDOW - 1 :]
 
 
 def _windows(series: Array, length: int, steps: int) -> Array:
     """A view of the `length` values that end at each of the last `steps` steps."""
-    tail = series[:, series.shape[1] - steps - length + 1 :]
-    return as_strided(tail, (len(series), steps, length), (*tail.strides, tail.strides[1]), writeable=False)
+    row, step = series.strides
+    offset = (series.shape[1] - steps - length + 1) * step
+    # The constructor checks bounds as sliding_window_view does, at a tenth of the cost to a live step.
+    return np.ndarray((len(series), steps, length), series.dtype, series, offset, (row, step, step))
 
 
 def _weights(spans: list[tuple[int, int]]) -> Array:
@@ -69,17 +74,27 @@ def _means(series: Array, weights: Array, steps: int) -> Array:
     return sums[: len(series)] / sums[len(series) :]
 
 
-# Each trend is the mean over one span of lags less the mean over another.
-_SPANS = [(0, 0), (1, 1), (2, 2), (0, 1), (0, 3), (0, 7), (0, 15), (1, 4), (2, 9), (4, 19), (0, 47), (3, 3)]
-_TRENDS = [(0, 1), (1, 2), (2, 11), (0, 7), (3, 8), (4, 9), (4, 5), (5, 6), (5, 10)]
-_LEVELS = [0, 5]
+# A span is (newest lag, oldest lag). A level is the mean over a span, and a trend the difference of two.
+_LEVEL_SPANS = [(0, 0), (0, 7)]
+_TRENDS = [
+    ((0, 0), (1, 1)),
+    ((1, 1), (2, 2)),
+    ((2, 2), (3, 3)),
+    ((0, 0), (1, 4)),
+    ((0, 1), (2, 9)),
+    ((0, 3), (4, 19)),
+    ((0, 3), (0, 7)),
+    ((0, 7), (0, 15)),
+    ((0, 7), (0, WINDOW - 1)),
+]
 _NOISE_SPANS = [(0, 0), (0, 1), (0, 3), (0, 7), (0, 19)]
+_SPANS = list(dict.fromkeys([*_LEVEL_SPANS, *(span for trend in _TRENDS for span in trend)]))
 _SPAN_WEIGHTS = _weights(_SPANS)
 # One lost sample should not blank the level, so the two before it stand in, at a weight that is
 # too small to matter when it is there.
 _SPAN_WEIGHTS[-3:-1, 0] = 1e-20, 1e-10
 _NOISE_WEIGHTS = _weights(_NOISE_SPANS)
-_NEWER, _OLDER = np.array(_TRENDS).T
+_NEWER, _OLDER = np.array([[_SPANS.index(span) for span in trend] for trend in _TRENDS]).T.copy()
 
 
 def _multiscale(series: Array) -> Array:
@@ -87,8 +102,10 @@ def _multiscale(series: Array) -> Array:
     means = _means(series, _SPAN_WEIGHTS, steps)
     # Second differences measure noise without mistaking a steady ramp for it.
     bends = np.abs(series[:, 2:] - 2 * series[:, 1:-1] + series[:, :-2])
-    trends = means[..., _NEWER] - means[..., _OLDER]
-    return np.concatenate((means[..., _LEVELS], trends, _means(bends, _NOISE_WEIGHTS, steps)), axis=-1)
+    trends = means.take(_NEWER, axis=-1) - means.take(_OLDER, axis=-1)
+    return np.concatenate(
+        (means[..., : len(_LEVEL_SPANS)], trends, _means(bends, _NOISE_WEIGHTS, steps)), axis=-1
+    )
 
 
 def _rolling(series: Array) -> Array:
@@ -106,7 +123,7 @@ def _rolling(series: Array) -> Array:
 FEATURE_SPECS = {
     "multiscale-1": FeatureSpec(
         (
-            *(f"level_{_SPANS[span][1] + 1}" for span in _LEVELS),
+            *(f"level_{oldest + 1}" for _, oldest in _LEVEL_SPANS),
             *(f"trend_{index + 1}" for index in range(len(_TRENDS))),
             *(f"noise_{oldest + 1}" for _, oldest in _NOISE_SPANS),
         ),

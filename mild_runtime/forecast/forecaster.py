@@ -1,13 +1,13 @@
 """Runs a bundle over KPI rows. A live step and the replay of a table are the same code."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from mild_runtime.errors import InputError
-from mild_runtime.forecast.alerts import Alerter
+from mild_runtime.forecast.alerts import Alerter, raise_alerts
 from mild_runtime.forecast.bundle import Bundle
 from mild_runtime.forecast.features import FEATURE_SPECS, WARM_UP, WINDOW, Array, masked, no_history, sight
 from mild_runtime.forecast.shapley import shapley_values
@@ -25,7 +25,7 @@ class IntentForecast:
     """Smoothed."""
     threshold: float
     alert: bool
-    """Starts above the threshold, and holds until the risk falls to the bundle's release level."""
+    """Starts above the threshold, or lower while another intent alerts, and ends at a lower level still."""
     gate: float
     stage: str | None
     time_to_failure: tuple[int, int] | None
@@ -59,26 +59,31 @@ class Replay(NamedTuple):
     gate: Array
     urgency: Array
     """Indexes `Forecaster.urgency.levels`."""
-    cause_unclear: Array
     warm: Array
     fed: Array
     """Whether most KPIs had a value."""
 
 
+def is_unclear(gate: Sequence[float], blind: bool) -> bool:
+    *_, second, first = sorted([0, *gate])
+    return blind or first - second < CLEAR_LEAD
+
+
 class Forecaster:
     def __init__(self, bundle: Bundle) -> None:
+        self.bundle = bundle
         self.manifest = manifest = bundle.manifest
         self.urgency = UrgencyScale(manifest.horizons)
-        self._score = bundle.score
         self._spec = FEATURE_SPECS[manifest.feature_spec]
-        self._alerter = Alerter([manifest.thresholds[intent] for intent in manifest.intents])
+        by_intent = [manifest.thresholds[intent] for intent in manifest.intents]
+        self._alerters = [Alerter(rules) for rules in zip(*by_intent, strict=True)]
         self._history = no_history(len(manifest.kpis))
         self._features = np.full((len(manifest.kpis), len(self._spec.names)), np.nan, np.float32)
 
     def step(self, row: Mapping[str, float]) -> Forecast:
         """Call once a step. KPIs bind by name; absent and non-finite ones are missing."""
         values = np.array([[row.get(kpi, np.nan) for kpi in self.manifest.kpis]], dtype=float)
-        risk, alert, gate, level, unclear, warm, fed = (part.tolist()[0] for part in self._advance(values))
+        risk, alert, gate, level, warm, fed = (part.tolist()[0] for part in self._advance(values))
         names = self.manifest.intents
         intents = {
             name: IntentForecast(
@@ -90,7 +95,8 @@ class Forecaster:
             )
             for i, name in enumerate(names)
         }
-        return Forecast(names[gate.index(max(gate))], unclear, self._why_blind(warm, fed), intents)
+        blind = self._why_blind(warm, fed)
+        return Forecast(names[gate.index(max(gate))], is_unclear(gate, blind is not None), blind, intents)
 
     def replay(self, values: Array) -> Replay:
         """As `step` for each row of `values`, whose columns are the manifest's KPIs in order."""
@@ -99,28 +105,28 @@ class Forecaster:
 
     def explain(self, intent: str) -> Explanation:
         """Shares out the latest step's risk among the KPIs, by masking them in the deployed model."""
-        if intent not in self.manifest.intents:
-            raise InputError(f"the model has no intent {intent!r}; it has {', '.join(self.manifest.intents)}")
-        index, kpis = self.manifest.intents.index(intent), self.manifest.kpis
+        index, kpis = self.index_of(intent), self.manifest.kpis
 
         def risk_from(shown: Array) -> Array:
-            return self._score(np.where(shown[:, :, None], self._features, np.nan))[0][:, index, 0]
+            return self.bundle.score(np.where(shown[:, :, None], self._features, np.nan))[0][:, index, 0]
 
         baseline, risk = risk_from(np.repeat([[False], [True]], len(kpis), axis=1)).tolist()
         values = shapley_values(risk_from, len(kpis)).tolist()
         return Explanation(baseline, risk, dict(zip(kpis, values, strict=True)))
 
+    def index_of(self, intent: str) -> int:
+        if intent not in self.manifest.intents:
+            raise InputError(f"the model has no intent {intent!r}; it has {', '.join(self.manifest.intents)}")
+        return self.manifest.intents.index(intent)
+
     def _advance(self, values: Array) -> Replay:
         history = np.concatenate((self._history, masked(values)))
         features = self._spec(history)
         self._history, self._features = history[1 - WINDOW :], features[-1]
-        scores, gate = self._score(features)
+        scores, gate = self.bundle.score(features)
         warm, fed = sight(history)
-        risk, active = self._alerter.advance(scores, warm, fed)
-        ranked = np.sort(gate, axis=1)
-        lead = ranked[:, -1] - (ranked[:, -2] if gate.shape[1] > 1 else 0)
-        unclear = (lead < CLEAR_LEAD) | ~(warm & fed)
-        return Replay(risk[..., 0], active[..., 0], gate, self.urgency.level(active), unclear, warm, fed)
+        risk, active = raise_alerts(self._alerters, scores, warm, fed)
+        return Replay(risk[..., 0], active[..., 0], gate, self.urgency.level(active), warm, fed)
 
     def _why_blind(self, warm: bool, fed: bool) -> str | None:
         if not fed:

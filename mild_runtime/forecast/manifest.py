@@ -19,8 +19,15 @@ class AlertRule(BaseModel):
     """Of the exponentially weighted moving average; 1 leaves the score as it is."""
     threshold: Probability
     """The alert starts when the smoothed risk exceeds this."""
+    join: Probability
+    """It starts at this lower level while another intent alerts: a victim needs less proof than a cause."""
     release: Probability
     """It ends when the smoothed risk no longer exceeds this."""
+
+    @classmethod
+    def plain(cls, span: int, threshold: float) -> Self:
+        """The paper's rule: alert exactly while the smoothed risk exceeds the threshold."""
+        return cls(span=span, threshold=threshold, join=threshold, release=threshold)
 
 
 class Manifest(BaseModel):
@@ -49,6 +56,6 @@ class Manifest(BaseModel):
             rules = self.thresholds.get(intent, [])
             if len(rules) != len(self.horizons):
                 raise ValueError(f"thresholds of {intent!r}: expected one for each horizon")
-            if any(rule.release > rule.threshold for rule in rules):
-                raise ValueError(f"thresholds of {intent!r}: release is above threshold")
+            if any(not rule.release <= rule.join <= rule.threshold for rule in rules):
+                raise ValueError(f"thresholds of {intent!r}: expected release <= join <= threshold")
         return self

@@ -19,7 +19,7 @@ class UrgencyScale:
     def __init__(self, horizons: Sequence[int]) -> None:
         longest_first = sorted(horizons, reverse=True)
         self._ranks = np.array([longest_first.index(horizon) + 1 for horizon in horizons])
-        self._shorter = self._ranks > self._ranks[0]
+        self._unaided_ranks = np.where(self._ranks > self._ranks[0], 0, self._ranks)
         middle = ["rising"] * (len(horizons) - 2)
         stages = ["early warning", *middle, "imminent"] if len(horizons) > 1 else ["at risk"]
         lows = [horizon + 1 for horizon in longest_first[1:]] + [0]
@@ -27,4 +27,4 @@ class UrgencyScale:
 
     def level(self, active: Array) -> Array:
         """An index into `levels`: the shortest active horizon. Those within the first count only with it."""
-        return ((active & (active[..., :1] | ~self._shorter)) * self._ranks).max(axis=-1)
+        return (active * np.where(active[..., :1], self._ranks, self._unaided_ranks)).max(axis=-1)

@@ -125,7 +125,8 @@ def _check_repeats(sheet: Sheet, clock: Clock, keys: list[str], gaps: pd.Series)
         raise sheet.fault(
             line,
             f"{clock.name} {sheet.cells[clock.name][line]} comes again with other values, as do "
-            f"{len(differing) - 1:,} more; give each run its own file, or name each row's device in a text column",
+            f"{len(differing) - 1:,} more; give each run its own file, "
+            "or name each row's device in a text column",
         )
     return [
         f"{sheet.path}: {len(repeats):,} rows repeat a time, first on line {repeats.min()}; the last counts"

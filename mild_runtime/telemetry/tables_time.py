@@ -11,7 +11,8 @@ from mild_runtime.errors import InputError
 from mild_runtime.telemetry.tables_csv import Sheet
 
 _TIME_NAME = re.compile(
-    r"[_@]?(t|step|ts|time|time[ _]?stamp|date|date[ _]?time|epoch|unix[ _]?time)([ _]\(?(utc|s|ms|us|ns)\)?)?",
+    r"[_@]?(t|step|ts|time|time[ _]?stamp|date|date[ _]?time|epoch|unix[ _]?time)"
+    r"([ _]\(?(utc|s|ms|us|ns)\)?)?",
     re.IGNORECASE,
 )
 _DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}"

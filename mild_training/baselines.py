@@ -1,0 +1,54 @@
+"""The paper's five baselines (section V-B). They get the preset's features and labels, as MILD does."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mild_runtime.forecast.features import Array
+from mild_training.calibration import apply_rules, longest_lead
+from mild_training.dataset import Dataset
+from mild_training.labels import Labels
+from mild_training.network import dense, sigmoid
+from mild_training.neural_baselines import neural_scores
+from mild_training.optimise import Progress
+from mild_training.scoring import Outcome
+from mild_training.settings import PAPER, EarlyStopping, Settings
+from mild_training.teacher import fit_teacher
+from mild_training.train import prepare, split_rows, validation_rows
+
+LEARNED_BASELINES = ("wkpi-tuned", "dist-target", "lr-ovr", "mlp", "lstm")
+
+
+def run_baseline(name: str, known: Dataset, data: Dataset, settings: Settings, progress: Progress) -> Outcome:
+    """Learns from `known`, then alerts over `data`, which begins with the same rows."""
+    settings = replace(settings, horizons=settings.horizons[:1], layers=PAPER.layers)
+    scaler, _, labels = prepare(known, settings)
+    inputs = scaler.apply(np, data.features(settings.feature_spec))
+    if name in ("mlp", "lstm"):
+        scores = neural_scores(name == "lstm", known, inputs, labels, settings, progress)
+    else:
+        scores = _simple_scores(name, known, data, inputs, labels)
+    # The paper's budget is for each intent, and the default's is for all of them together.
+    budget = settings.fp_budget / (1 if isinstance(settings.regime, EarlyStopping) else len(data.intents))
+    rules = longest_lead(known, scores[: len(known)], validation_rows(known), budget)
+    risk, alert = (part[..., 0] for part in apply_rules(data, scores[..., None], [[rule] for rule in rules]))
+    # With no gate, the cause is the riskiest of the intents that alert.
+    return Outcome(risk, alert, risk + alert, [rule.threshold for rule in rules])
+
+
+def _simple_scores(name: str, known: Dataset, data: Dataset, inputs: Array, labels: Labels) -> Array:
+    rows = split_rows(known)[0]
+    failing = labels.failing[rows, :, 0]
+    if name == "lr-ovr":
+        return sigmoid(np, dense(np, fit_teacher(inputs[rows], failing), inputs))
+    # The other two read the KPIs themselves, in standard deviations from their healthy means.
+    healthy = np.ma.masked_invalid(known.values[known.healthy])
+    deviations = ((np.ma.masked_invalid(data.values) - healthy.mean(axis=0)) / healthy.std(axis=0)).filled(0)
+    weights = fit_teacher(deviations[rows], failing)[0]
+    shares = np.abs(weights) / np.maximum(np.abs(weights).sum(axis=0), 1e-12)
+    if name == "wkpi-tuned":
+        size = np.maximum(deviations @ (np.sign(weights) * shares), 0)
+    else:
+        # An intent's distance is over the KPIs that matter more than average to it.
+        size = np.sqrt(deviations**2 @ (shares >= shares.mean(axis=0)))
+    return size / (1 + size)
