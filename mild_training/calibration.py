@@ -26,7 +26,7 @@ def apply_rules(data: Dataset, scores: Array, rules: Rules) -> tuple[Array, Arra
 
 def calibrate(data: Dataset, scores: Array, rows: range, settings: Settings) -> Rules:
     """`scores` is [rows, intents, horizons] over all of `data`; only `rows` are judged."""
-    columns = []
+    columns: Rules = []
     for index, horizon in enumerate(settings.horizons):
         if horizon < settings.horizons[0]:
             columns.append(_urgency_rules(data, scores, index, columns[0], rows, settings))

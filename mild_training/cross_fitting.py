@@ -67,7 +67,7 @@ def _draw_rows(
     random: np.random.Generator, data: Dataset, labels: Labels, allowed: Array, regime: CrossFitting
 ) -> Array:
     """Every row that a member will train on, with build-ups drawn more often where they are rare."""
-    building = labels.failing.any(axis=(1, 2))
+    building = labels.failing.max(axis=(1, 2)) > 0
     share = building[allowed].mean()
     boost = max(1, regime.event_share / (1 - regime.event_share) * (1 - share) / max(share, 1e-9))
     weights = np.where(building, boost, 1) * allowed

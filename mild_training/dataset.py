@@ -117,9 +117,7 @@ def load_dataset(
         notes += run.notes
     values = np.concatenate(parts)
     if values.size > MAX_VALUES:
-        raise InputError(
-            f"{values.size:,} values to train on, and the limit is {MAX_VALUES:,}; use --until or --kpi"
-        )
+        raise InputError(f"{values.size:,} values to train on, and the limit is {MAX_VALUES:,}; use --until")
     return replace(first, values=values, failures=failures, notes=notes)
 
 
@@ -129,7 +127,8 @@ def check_learnable(data: Dataset) -> None:
         if count < MIN_FAILURES:
             raise InputError(
                 f"too few failures to learn from: intent {intent!r} has {count} with data in the "
-                f"training rows, and needs at least {MIN_FAILURES}; record more, or take it out of the event file"
+                f"training rows, and needs at least {MIN_FAILURES}; record more, "
+                "or take it out of the event file"
             )
     if data.healthy.sum() < MIN_HEALTHY_ROWS:
         raise InputError(
@@ -159,9 +158,7 @@ def _load_run(
     failures = []
     for intent, own in events.items():
         if intent not in intents:
-            raise InputError(
-                f"{folder / EVENT_FILE}: unknown intent {intent!r}; expected {', '.join(intents)}"
-            )
+            raise InputError(f"{folder / EVENT_FILE}: unknown intent {intent!r}; expected {intents}")
         for number, event in enumerate(own, 1):
             if event.failure_time < first or (event.start > last and (until is None or event.start < until)):
                 raise InputError(

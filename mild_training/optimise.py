@@ -48,7 +48,10 @@ def _adam(loss: Loss, settings: Settings, learning_rate: float) -> tuple[Any, An
         )
         return optax.apply_updates(parameters, updates), state
 
-    return optimiser.init, step, jax.jit(partial(loss, settings, drop=lambda values: values))
+    def evaluate(parameters: Parameters, inputs: Any, labels: Labels) -> jax.Array:
+        return loss(settings, parameters, inputs, labels, lambda values: values)
+
+    return optimiser.init, step, jax.jit(evaluate)
 
 
 def fit_until_no_gain(

@@ -38,7 +38,10 @@ def fit_scaler(data: Dataset, features: Array, spec_name: str) -> Scaler:
     if spec_name == "paper-1":
         return _standard(features[data.usable], _paper_columns(data.kpis, names))
     magnitudes = np.tile([name.startswith("noise") for name in names], len(data.kpis))
-    return _robust(_sample(features, data.healthy), _sample(features, data.usable), magnitudes)
+    scaler = _robust(_sample(features, data.healthy), _sample(features, data.usable), magnitudes)
+    # A KPI that never varied taught nothing, so it must not move the risk later.
+    varied = np.fmax.reduce(data.history) > np.fmin.reduce(data.history)
+    return scaler._replace(gain=scaler.gain * np.repeat(varied, len(names)))
 
 
 def _paper_columns(kpis: list[str], names: tuple[str, ...]) -> Array:
@@ -74,7 +77,7 @@ def _robust(healthy: Array, everything: Array, magnitudes: Array) -> Scaler:
     spread = np.nanmedian(np.abs(healthy - typical), axis=0)
     # A KPI that is flat while healthy has no spread, so its excursions set the unit.
     spread = np.maximum(spread, 0.02 * np.nanmean(np.abs(everything - typical), axis=0))
-    varies = spread > 1e-7 * np.abs(typical) + 1e-20
+    varies = spread > 1e-20
     # Noise that vanishes says as much as noise that grows, so it is measured from zero, in ratios.
     centre = np.where(magnitudes, 0, typical).astype(np.float32)
     unit = np.where(varies, np.where(magnitudes, 0.2 * np.maximum(typical, spread), 1.5 * spread), 1)
@@ -82,5 +85,4 @@ def _robust(healthy: Array, everything: Array, magnitudes: Array) -> Scaler:
     plain = Scaler(np.arange(len(centre)), centre, unit.astype(np.float32), True, zero, zero + 1)
     plain = plain._replace(offset=plain.apply(np, typical[None, None])[0].astype(np.float32))
     deviation = plain.apply(np, everything[:, None]).std(axis=0)
-    # A feature that never varied taught nothing, so it must not move the risk later.
     return plain._replace(gain=np.where(varies, 1 / np.maximum(deviation, 0.3), 0).astype(np.float32))

@@ -49,7 +49,7 @@ def score(data: Dataset, alert: Array, root_cause: Array, rows: range) -> Figure
     leads: dict[int, list[int | None]] = {}
     named: list[bool] = []
     held: list[bool] = []
-    anyone = alert.any(axis=1)
+    anyone = np.logical_or.reduce(alert, axis=1)
     for f in failures_within(data, rows):
         hit = first_alert(alert[:, f.intent], f)
         leads.setdefault(f.intent, []).append(None if hit is None else f.failure - hit)

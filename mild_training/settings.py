@@ -47,15 +47,15 @@ class CrossFitting:
     """Several networks, each blind to some of the rows, so that every row has an honest score."""
 
     members: int = 5
-    steps: int = 1200
+    steps: int = 1500
     batch: int = 192
     learning_rate: float = 0.012
     weight_decay: float = 0.1
     noise: float = 0.1
-    level_shift: float = 0.3
-    kpi_dropout: float = 0.01
+    level_shift: float = 0.5
+    kpi_dropout: float = 0.03
     feature_dropout: float = 0.0
-    overlay: float = 0.2
+    overlay: float = 0.4
     lasso: float = 2e-4
     group: float = 0.0
     event_share: float = 0.3
@@ -90,7 +90,7 @@ DEFAULT = Settings(
     feature_spec="multiscale-1",
     labels_from_start=True,
     layers=Layers(encoder=(64, 48), gate=24, expert=(24,), head=12, dropout=0),
-    loss=LossWeights(alpha=0.97, cause=0.7, teacher=0.02, sparsity=0, l2=0, gamma=0, positive=1, late=1),
+    loss=LossWeights(alpha=0.9, cause=1.5, teacher=0.02, sparsity=0, l2=0, gamma=0, positive=1, late=1),
     regime=CrossFitting(),
 )
 PAPER = Settings(

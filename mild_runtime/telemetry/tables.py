@@ -42,7 +42,7 @@ class KpiTable:
                 raise InputError(self.unreadable[kpi])
         absent = [kpi for kpi in kpis if kpi not in self.values]
         if absent:
-            hint = did_you_mean(absent[0], [name for name in self.values if name not in kpis])
+            hint = did_you_mean(absent[0], [name for name in self.values.columns if name not in kpis])
             raise InputError(f"{self.path}: no column of numbers named {', '.join(map(repr, absent))}{hint}")
         return self.values[list(kpis)].to_numpy(float)
 
@@ -176,5 +176,7 @@ def _spread(
     if not keys:
         return latest
     wide = pd.DataFrame(latest.unstack(list(range(1, len(keys) + 1))))
-    wide.columns = pd.Index(["/".join(key if named_by_key else [*key, name]) for name, *key in wide.columns])
+    wide.columns = pd.Index(
+        ["/".join(key if named_by_key else [*key, name]) for name, *key in map(list, wide.columns)]
+    )
     return wide

@@ -54,13 +54,17 @@ class Sheet:
         if numbers.isna().any():
             if text.str.contains(r"\d[-:/]\d|\.\d+\.").all():
                 return None  # dates, times and addresses
-            line = numbers.isna().idxmax()
+            line = first_line(numbers.isna())
             raise self.fault(
                 line,
                 f"{text[line][:40]!r} in column {name!r} is not a plain number; write it without a unit or "
                 "a thousands separator, or leave the cell empty",
             )
         return numbers.reindex(self.cells.index)
+
+
+def first_line(chosen: pd.Series) -> int:
+    return int(chosen.index[chosen.argmax()])
 
 
 def read_text(path: Path, limit: int) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from mild_runtime.errors import InputError
-from mild_runtime.telemetry.tables_csv import Sheet
+from mild_runtime.telemetry.tables_csv import Sheet, first_line
 
 _TIME_NAME = re.compile(
     r"[_@]?(t|step|ts|time|time[ _]?stamp|date|date[ _]?time|epoch|unix[ _]?time)"
@@ -36,7 +36,7 @@ def read_clock(sheet: Sheet) -> Clock:
     name = _time_column(sheet)
     column = sheet.cells[name]
     if column.isna().any():
-        raise sheet.fault(column.isna().idxmax(), f"the row has no time in column {name!r}")
+        raise sheet.fault(first_line(column.isna()), f"the row has no time in column {name!r}")
     first = str(column.iloc[0]).strip()
     if not re.fullmatch(r"[-+]?[\d.,]+([eE]\+?\d+)?", first) or re.fullmatch(_DATE, first):
         return Clock(name, _seconds(sheet, name), timestamped=True)
@@ -46,7 +46,7 @@ def read_clock(sheet: Sheet) -> Clock:
     timestamped = ticks.median() >= _SMALLEST_EPOCH
     wrong = ~(ticks.abs() < 1e19) | (False if timestamped else ticks % 1 != 0)
     if wrong.any():
-        line = wrong.idxmax()
+        line = first_line(wrong)
         raise sheet.fault(
             line, f"{str(column[line])[:40]!r} in column {name!r} is not a step number or a time"
         )
@@ -72,6 +72,12 @@ def _time_column(sheet: Sheet) -> str:
     return candidates[0]
 
 
+def _guess_form(text: str, day_first: bool) -> str:
+    # pandas guesses a 12-hour clock only for hours that read the same on a 24-hour one.
+    morning = re.sub(r"\b\d\d?((?::\d\d)+ ?)[AP]M", r"11\1AM", text, flags=re.IGNORECASE)
+    return guess_datetime_format(morning, dayfirst=day_first) or "ISO8601"
+
+
 def _seconds(sheet: Sheet, name: str) -> pd.Series:
     """Times without a zone count as UTC."""
     text = sheet.cells[name].astype(str).str.strip()
@@ -80,13 +86,13 @@ def _seconds(sheet: Sheet, name: str) -> pd.Series:
     if not re.match(r"\d{4}-\d\d-\d\d($|[T ][\d:.]+ ?(Z|[-+][\d:]+)?$)", first):
         with warnings.catch_warnings(action="ignore"):
             orders = [False] if re.match(r"\d{4}", first) else [False, True]
-            forms = {guess_datetime_format(first, dayfirst=order) or "ISO8601" for order in orders}
+            forms = {_guess_form(first, order) for order in orders}
     readings = [pd.to_datetime(text, format=form, utc=True, errors="coerce") for form in sorted(forms)]
     readings.sort(key=lambda times: times.isna().sum())
     best = readings[0]
     advice = "write times such as 2026-01-31T12:00:00Z"
     if best.isna().any():
-        line = best.isna().idxmax()
+        line = first_line(best.isna())
         raise sheet.fault(line, f"{text[line][:40]!r} in column {name!r} is not a time; {advice}")
     # Where day and month could be swapped, it matters only if the intervals between the rows change.
     if any(other.notna().all() and not other.diff().equals(best.diff()) for other in readings[1:]):
