@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from mild_cli import check_command, lab_commands, model_commands
 from mild_runtime.errors import InputError
 
 app = typer.Typer(
@@ -11,6 +12,9 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.add_typer(check_command.commands)
+app.add_typer(model_commands.commands)
+app.add_typer(lab_commands.commands, name="lab")
 
 
 def main() -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from mild_runtime.errors import InputError
 
@@ -48,7 +48,14 @@ class Section(BaseModel):
         return {key: value for key, value in given.items() if value is not None}
 
 
+def any_case(word: object) -> object:
+    return word.lower() if isinstance(word, str) else word
+
+
 Model = TypeVar("Model", bound=BaseModel)
+Item = TypeVar("Item")
+Listed = Annotated[list[Item], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+"""A list, whose brackets may be left out when it has one item."""
 
 
 class YamlFile:
@@ -93,7 +100,8 @@ class YamlFile:
         for event in yaml.parse(content, yaml.CSafeLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
-                raise InputError(f"{self.path}:{event.start_mark.line + 1}: nested deeper than {MAX_DEPTH}")
+                line = event.start_mark.line if event.start_mark else 0
+                raise InputError(f"{self.path}:{line + 1}: nested deeper than {MAX_DEPTH}")
 
     def _plain(self, node: yaml.Node, depth: int) -> Any:
         """Scalars stay text for pydantic to read: YAML 1.1 makes `no` false and `1:2` sixty-two."""

@@ -40,7 +40,7 @@ class LinkDescription(Section):
 class HostDescription(Section):
     at: str
     ip: Annotated[IPv4Interface | IPv6Interface, PlainValidator(ip_interface)]
-    """An address, or with a prefix length a whole network behind a router."""
+    """One host, or the network behind a router, such as 10.0.1.0/24."""
 
 
 class Description(Section):

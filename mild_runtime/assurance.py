@@ -1,0 +1,186 @@
+"""The loop: sample, assess, group into incidents, remediate."""
+
+import logging
+from collections.abc import Callable, Collection
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from mild_runtime.forecast.forecaster import Explanation, Forecast, Forecaster
+from mild_runtime.incidents.incident import Incident
+from mild_runtime.incidents.tracker import Tracker
+from mild_runtime.intents.compliance import Compliance, State, assess
+from mild_runtime.intents.settings import Settings
+from mild_runtime.network import frames
+from mild_runtime.network.description import Endpoint
+from mild_runtime.network.fabric import DRAIN_S, Fabric
+from mild_runtime.network.graph import Network, Port, Role, Snapshot
+from mild_runtime.network.rules import COOKIE, COOKIE_MASK
+from mild_runtime.network.switches import Switches
+from mild_runtime.remediation.desk import Desk
+from mild_runtime.scheduler import Scheduler
+from mild_runtime.situation import Situation
+from mild_runtime.store.database import Store
+from mild_runtime.telemetry.prober import TICK_S
+from mild_runtime.telemetry.sample import Sample
+from mild_runtime.telemetry.sampler import Sampler
+
+LOG = logging.getLogger(__name__)
+
+_MAINTAIN_S = 0.02
+_AGE_S = 1.0
+_MAX_DRAIN_S = 1.0
+
+
+class Assurance:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        switches: Switches,
+        scheduler: Scheduler,
+        other_apps: Collection[str] = (),
+    ) -> None:
+        now = scheduler.now()
+        self.config = config = settings.config
+        self.store = store
+        self.network = Network(settings.description, store.network(), now)
+        self.fabric = Fabric(config, self.network, switches, scheduler, self._save_network, other_apps)
+        self.sampler = Sampler(config, self.fabric, switches, scheduler)
+        self.incidents = Tracker(store.open_incidents(), store.last_incident_id())
+        self.desk = Desk(settings.policy, store, self.fabric, self.situation)
+        self.steps = self.late_steps = 0
+        self.late = False
+        self._scheduler = scheduler
+        self._forecaster = Forecaster(settings.bundle) if settings.bundle else None
+        self._sample = Sample(now)
+        self._forecast: Forecast | None = None
+        self._compliance = dict.fromkeys(config.intents, Compliance(State.UNKNOWN, "not measured yet", now))
+        self._unsaved: dict[int, Incident] = {}
+        self._stepped_at = now
+
+    @property
+    def timers(self) -> list[tuple[Callable[[], None], float]]:
+        """What the host calls, each in a task of its own, and how many seconds apart."""
+        return [
+            (self.step, self.config.step),
+            (self.probe, TICK_S),
+            (self.maintain, _MAINTAIN_S),
+            (self.age, _AGE_S),
+        ]
+
+    def situation(self) -> Situation:
+        fabric, now = self.fabric, self._scheduler.now()
+        return Situation(
+            now,
+            self.config,
+            self.network,
+            fabric.classes,
+            fabric.routes,
+            self._sample,
+            self._compliance,
+            self._forecast,
+        )
+
+    def switch_up(self, dpid: int, ports: dict[int, Port]) -> bool:
+        if not self.network.admits(dpid):
+            LOG.warning("switch %s is ignored: the topology file is pinned and does not list it", dpid)
+            return False
+        LOG.info("switch %s connected", self.network.name(dpid))
+        self.network.connect(dpid, ports, self._scheduler.now())
+        self.fabric.connected(dpid)
+        return True
+
+    def switch_down(self, dpid: int) -> None:
+        LOG.warning("switch %s disconnected", self.network.name(dpid))
+        self.network.disconnect(dpid, self._scheduler.now())
+        self.fabric.disconnected(dpid)
+
+    def port_changed(self, end: Endpoint, port: Port | None) -> None:
+        self.network.set_port(end, port, self._scheduler.now())
+
+    def packet_in(self, end: Endpoint, frame: bytes, cookie: int) -> bool:
+        """True if the packet is ours alone, and other apps are not to see it."""
+        now, port = self._scheduler.now(), self.network.port(end)
+        if probe := frames.read_probe(frame):
+            self.sampler.prober.receive(*probe, end, now)
+            return True
+        if self.fabric.hands_off and (sender := frames.read_ryu_lldp(frame)):
+            self.network.hear(sender, end, now)
+        elif port and port.up and port.role is not Role.LINK and (sighting := frames.read_sender(frame)):
+            # On a port that may yet turn out to be a link, only a first sighting counts.
+            self.network.hosts.see(sighting, end, port.role is Role.EDGE, now)
+        return cookie & COOKIE_MASK == COOKIE
+
+    def probe(self) -> None:
+        self.sampler.prober.tick(self.fabric.listening, self._scheduler.now())
+
+    def maintain(self) -> None:
+        self.fabric.maintain()
+        self.desk.resume()
+
+    def age(self) -> None:
+        now = self._scheduler.now()
+        if self.fabric.hands_off:
+            self.network.assume_declared_links(now)
+        self.network.age(now)
+        self.network.hosts.age(now, {detour.host for detour in self.fabric.overlay.detours})
+
+    def step(self) -> None:
+        started = self._scheduler.now()
+        self._sample = sample = self.sampler.sample()
+        worst_delay_ms = max((health.delay_ms or 0 for health in sample.health.values()), default=0)
+        self.fabric.drain_s = min(DRAIN_S + worst_delay_ms / 1e3, _MAX_DRAIN_S)
+        self._assess(sample)
+        self.late = (
+            self.steps > 0
+            and max(sample.time - started, (started - self._stepped_at) / 1.5) > self.config.step
+        )
+        self.steps, self.late_steps, self._stepped_at = self.steps + 1, self.late_steps + self.late, started
+        acted_on = {each.incident_id for each in self.desk.live.values() if each.approved_at}
+        for incident in self.incidents.update(self.situation(), self._explain, acted_on):
+            self._note(incident)
+        self._save_incidents()
+        for number, advice in self.desk.step(self.incidents.open, self.incidents.confirmed).items():
+            if advice != (incident := self.incidents.open[number]).advice:
+                self._unsaved[number] = self.incidents.open[number] = incident.but(advice=advice)
+        self._save_incidents()
+
+    def _assess(self, sample: Sample) -> None:
+        if self._forecaster:
+            row = {name: reading.value for name, reading in sample.kpis.items() if reading.value is not None}
+            self._forecast = self._forecaster.step(row)
+        alerting = (
+            {name for name, each in self._forecast.intents.items() if each.alert} if self._forecast else set()
+        )
+        self._compliance = {
+            name: assess(
+                intent,
+                sample.kpis[self.config.column(name, intent.objective.kpi)] if intent.objective else None,
+                name in alerting,
+                self._compliance[name],
+                sample.time,
+            )
+            for name, intent in self.config.intents.items()
+        }
+
+    def _explain(self, intent: str) -> Explanation:
+        assert self._forecaster
+        return self._forecaster.explain(intent)
+
+    def _note(self, incident: Incident) -> None:
+        self._unsaved[incident.id] = incident
+        victims = ", ".join(incident.victims) or "none"
+        LOG.info("incident %s is %s: %s; victims: %s", incident.id, incident.state, incident.cause, victims)
+
+    def _save_incidents(self) -> None:
+        """One that cannot be stored now is tried again in the next step."""
+        for number, incident in list(self._unsaved.items()):
+            self.store.save_incident(incident)
+            del self._unsaved[number]
+
+    def _save_network(self, snapshot: Snapshot) -> None:
+        try:
+            self.store.save_network(snapshot)
+        except SQLAlchemyError as error:
+            # Forwarding must go on with a full disk; at worst a restart has to discover again.
+            LOG.error("cannot store the network: %s", getattr(error, "orig", error))

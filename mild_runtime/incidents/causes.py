@@ -1,0 +1,104 @@
+"""Why an intent is in trouble. Link evidence comes first; otherwise the gate or the dependencies decide."""
+
+from collections.abc import Iterable, Mapping
+
+from mild_runtime.incidents.incident import Cause, CauseKind
+from mild_runtime.network.description import Endpoint
+from mild_runtime.situation import Situation
+from mild_runtime.telemetry.link_health import Condition, HopHealth
+from mild_runtime.telemetry.path_kpis import HIGHER_IS_BETTER, path_kpi
+
+_CONDITION_OF_KPI = {"path_loss": Condition.LOSSY, "path_load": Condition.CONGESTED}
+
+
+def find_cause(intent: str, situation: Situation, last_paths: Mapping[str, set[Endpoint]]) -> Cause:
+    """`last_paths` holds each intent's hops from when it last had any."""
+    forecast = situation.forecast
+    upstream = dependencies(intent, situation)
+    # The gate has learned the run-up to a failure, so it has a say only while the model is alerting.
+    alerting = (
+        situation.is_forecast(intent) and forecast and any(each.alert for each in forecast.intents.values())
+    )
+    suspects = [intent, *upstream, *([forecast.root_cause] if forecast and alerting else [])]
+    for suspect in suspects:
+        if suspect == intent or situation.compliance[suspect].troubled:
+            hops = last_paths.get(suspect, set())
+            if cause := _harmful_link(suspect, hops, situation) or _worst_link(suspect, hops, situation):
+                return cause
+    if forecast and alerting:
+        gates = sorted(forecast.intents.items(), key=lambda item: -item[1].gate)[:2]
+        evidence = "the gate gives " + " and ".join(f"{name} {each.gate:.0%}" for name, each in gates)
+        if forecast.cause_unclear:
+            return Cause(kind=CauseKind.UNCLEAR, evidence=evidence)
+        return Cause(kind=CauseKind.INTENT, name=forecast.root_cause, evidence=evidence)
+    root = [intent, *(name for name in upstream if situation.compliance[name].troubled)][-1]
+    return Cause(kind=CauseKind.INTENT, name=root, evidence=situation.compliance[root].reason)
+
+
+def dependencies(intent: str, situation: Situation) -> list[str]:
+    """Direct and indirect ones, the nearest first."""
+    found = [intent]
+    for name in found:
+        found += [other for other in situation.config.intents[name].depends_on if other not in found]
+    return found[1:]
+
+
+def crossing(hop: Endpoint, situation: Situation) -> list[str]:
+    """The intents whose traffic uses the hop's link."""
+    ends = situation.network.ends(hop)
+    return [name for name in situation.config.intents if ends & situation.routes.hops_of(name)]
+
+
+def _harmful_link(intent: str, hops: Iterable[Endpoint], situation: Situation) -> Cause | None:
+    health = situation.sample.health_of
+    harmful = [hop for hop in hops if health(hop).harmful and _carries(intent, hop, situation)]
+    if not harmful:
+        return None
+    hop = max(sorted(harmful), key=lambda hop: _severity(health(hop)))
+    return _blame(hop, health(hop).condition, situation)
+
+
+def _worst_link(intent: str, hops: Iterable[Endpoint], situation: Situation) -> Cause | None:
+    """An objective on the path itself can be stricter than what makes a link harmful."""
+    objective = situation.config.intents[intent].objective
+    if not objective or objective.kpi in situation.config.kpis:
+        return None
+    sign = -1 if objective.kpi in HIGHER_IS_BETTER else 1
+    values = {hop: path_kpi(objective.kpi, [[situation.sample.health_of(hop)]]).value for hop in sorted(hops)}
+    known = {hop: sign * value for hop, value in values.items() if value is not None}
+    if not known or not situation.compliance[intent].breaches:
+        return None
+    return _blame(
+        max(known, key=known.__getitem__), _CONDITION_OF_KPI.get(objective.kpi, Condition.SLOW), situation
+    )
+
+
+def _carries(intent: str, hop: Endpoint, situation: Situation) -> bool:
+    """Traffic from anywhere has a path from every host, but most of those carry none of it."""
+    traffic = situation.config.intents[intent].traffic
+    link = situation.network.link_at.get(hop)
+    if not traffic or not link or (traffic.source and traffic.destination):
+        return link is not None
+    offered = [situation.sample.offered.get(end, {}) for end in (link.a, link.b)]
+    own = [
+        rates[each.id]
+        for rates in offered
+        for each in situation.classes.of_intent[intent]
+        if each.id in rates
+    ]
+    return not own or any(own)
+
+
+def _severity(health: HopHealth) -> tuple[bool, float]:
+    return health.condition is Condition.DOWN, 10 * (health.loss_percent or 0) + (health.extra_delay_ms or 0)
+
+
+def _blame(hop: Endpoint, condition: Condition, situation: Situation) -> Cause | None:
+    network = situation.network
+    if not (link := network.link_at.get(hop)):
+        return None
+    direction = f"{network.name(hop.dpid)} to {network.name(link.far_end(hop).dpid)}"
+    evidence = f"{direction}: {situation.sample.health_of(hop).describe()}"
+    return Cause(
+        kind=CauseKind.LINK, name=network.link_name(link), evidence=evidence, condition=condition, hop=hop
+    )

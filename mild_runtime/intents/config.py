@@ -1,0 +1,143 @@
+"""The configuration file's keys. All are optional."""
+
+from enum import StrEnum
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
+
+from mild_runtime.intents.objective import DEFAULT_BREACH_STEPS, Objective
+from mild_runtime.telemetry.declarations import Kpi, Url
+from mild_runtime.units import Duration, Rate
+from mild_runtime.yaml_files import Listed, Misplaced, Section, any_case, did_you_mean
+
+PATH_KPIS = ("path_loss", "path_delay", "path_jitter", "path_load", "reachable", "snet")
+MAX_INTENTS = 10_000
+Prefix = IPv4Network | IPv6Network
+
+
+class Mode(StrEnum):
+    OBSERVE = "observe"
+    PROPOSE = "propose"
+    AUTO = "auto"
+
+
+class Forwarding(StrEnum):
+    MANAGED = "managed"
+    EXTERNAL = "external"
+
+
+def _printable(name: str) -> str:
+    if not name.isprintable() or not 0 < len(name.strip()) <= 200:
+        raise ValueError("a name is 1 to 200 printable characters")
+    return name
+
+
+def _sensible_step(seconds: float) -> float:
+    if not 0.1 <= seconds <= 3600:
+        raise ValueError("must be between 100ms and 1h")
+    return seconds
+
+
+Name = Annotated[str, AfterValidator(_printable)]
+Addresses = Annotated[Prefix, PlainValidator(lambda text: ip_network(str(text)))]
+PortNumber = Annotated[int, Field(ge=1, le=65535)]
+
+
+class Selector(Section):
+    source: Addresses | None = Field(None, alias="from")
+    destination: Addresses | None = Field(None, alias="to")
+    tcp_port: PortNumber | None = None
+    udp_port: PortNumber | None = None
+
+    @model_validator(mode="after")
+    def _selects_something(self) -> Self:
+        if not (self.source or self.destination or self.tcp_port or self.udp_port):
+            raise ValueError("needs at least one of from, to, tcp_port and udp_port")
+        if self.tcp_port and self.udp_port:
+            raise Misplaced(["udp_port"], "cannot be given with tcp_port")
+        if self.source and self.destination and self.source.version != self.destination.version:
+            raise Misplaced(["to"], "from and to must both be IPv4 or both IPv6")
+        return self
+
+
+class Traffic(Selector):
+    needs: Rate | None = None
+
+
+class Limitable(Selector):
+    floor: Rate | None = None
+
+
+class Intent(Section):
+    objective: Annotated[Objective, PlainValidator(Objective.parse)] | None = None
+    breach_steps: int = Field(DEFAULT_BREACH_STEPS, alias="for", ge=1, le=100_000)
+    context: Listed[str] = Field(default_factory=list)
+    depends_on: Listed[str] = Field(default_factory=list)
+    traffic: Traffic | None = None
+    priority: int = Field(0, ge=0, le=1_000_000)
+    cap: Rate | None = None
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not self.objective and not self.traffic:
+            raise ValueError("needs an objective, such as 'api_latency < 300', or traffic")
+        if self.cap and not self.traffic:
+            raise Misplaced(["cap"], "needs traffic to apply to")
+        return self
+
+
+class NetworkSection(Section):
+    forwarding: Annotated[Forwarding, BeforeValidator(any_case)] | None = None
+    file: str | None = None
+
+
+class Config(Section):
+    step: Annotated[Duration, AfterValidator(_sensible_step)] = 5.0
+    mode: Annotated[Mode, BeforeValidator(any_case)] = Mode.PROPOSE
+    network: NetworkSection = NetworkSection()
+    model: str | None = None
+    policy: str | None = None
+    prometheus: Url | None = None
+    kpis: dict[Name, Kpi] = Field(default_factory=dict)
+    intents: dict[Name, Intent] = Field(default_factory=dict)
+    limitable: dict[Name, Limitable] = Field(default_factory=dict)
+
+    def column(self, intent: str, kpi: str) -> str:
+        """Where a KPI that an intent names stands in the sample. A declared KPI hides a built-in one."""
+        return f"{intent}.{kpi}" if kpi in PATH_KPIS and kpi not in self.kpis else kpi
+
+    @property
+    def columns(self) -> list[str]:
+        routed = [name for name, intent in self.intents.items() if intent.traffic]
+        own = [f"{name}.{kpi}" for name in routed for kpi in PATH_KPIS]
+        return list(dict.fromkeys([*self.kpis, *(["snet"] if routed else []), *own]))
+
+    @model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        for section in ("kpis", "intents", "limitable"):
+            if len(getattr(self, section)) > MAX_INTENTS:
+                raise Misplaced([section], f"has more than the limit of {MAX_INTENTS:,} entries")
+        for name, kpi in self.kpis.items():
+            if kpi.promql and not self.prometheus:
+                raise Misplaced(["kpis", name, "promql"], "needs `prometheus: URL` at the top of the file")
+        for name in self.limitable.keys() & self.intents.keys():
+            raise Misplaced(["limitable", name], "is already the name of an intent")
+        for name, intent in self.intents.items():
+            self._check_intent(name, intent)
+        return self
+
+    def _check_intent(self, name: str, intent: Intent) -> None:
+        named = [("context", kpi) for kpi in intent.context]
+        for key, kpi in [("objective", intent.objective.kpi), *named] if intent.objective else named:
+            if kpi in self.kpis:
+                continue
+            if kpi not in PATH_KPIS:
+                hint = did_you_mean(kpi, [*self.kpis, *PATH_KPIS])
+                raise Misplaced(["intents", name, key], f"no KPI is named {kpi!r}{hint}")
+            if not intent.traffic:
+                raise Misplaced(["intents", name, key], f"{kpi} needs the intent's traffic to be declared")
+        for other in intent.depends_on:
+            if other == name or other not in self.intents:
+                hint = did_you_mean(other, [known for known in self.intents if known != name])
+                raise Misplaced(["intents", name, "depends_on"], f"no other intent is named {other!r}{hint}")

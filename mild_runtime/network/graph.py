@@ -1,0 +1,250 @@
+"""What is known of switches, ports, links and hosts, and how evidence changes it."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from mild_runtime.network.description import MAX_PORT, Description, Endpoint, LinkDescription
+from mild_runtime.network.hosts import Host, Hosts
+
+LOG = logging.getLogger(__name__)
+
+HOLD_DOWN_S = 10.0
+RECONNECT_GRACE_S = 5.0
+START_GRACE_S = 20.0
+"""Longer than Open vSwitch's slowest retry, so that a restart reroutes nothing."""
+FORGET_SWITCH_S = 86400.0
+
+
+class Role(StrEnum):
+    NEW = "new"
+    """Not yet known to lead to hosts. It carries nothing, so an unseen loop cannot storm."""
+    EDGE = "edge"
+    LINK = "link"
+
+
+class LinkState(StrEnum):
+    UP = "up"
+    HELD = "held"
+    """Back after a failure, and a last resort until it has stayed up."""
+    SILENT = "silent"
+    """Its ports are up but nothing arrives. Also a last resort, in case the probes are wrong."""
+    DOWN = "down"
+
+
+@dataclass
+class Port:
+    name: str
+    up: bool
+    role: Role = Role.NEW
+
+
+@dataclass
+class Switch:
+    ports: dict[int, Port] = field(default_factory=dict)
+    transit: bool = False
+    """Whether paths may pass through it. Not while we cannot change its rules."""
+    lost_at: float | None = None
+    has_meters: bool = False
+
+    @property
+    def connected(self) -> bool:
+        return self.lost_at is None
+
+
+@dataclass
+class Link:
+    a: Endpoint
+    b: Endpoint
+    state: LinkState = LinkState.UP
+    since: float = 0.0
+
+    def far_end(self, near: Endpoint) -> Endpoint:
+        return self.b if near == self.a else self.a
+
+
+@dataclass
+class Snapshot:
+    """All that base forwarding depends on, so that a restart wants the same rules."""
+
+    switches: dict[int, Switch]
+    links: list[Link]
+    hosts: list[Host]
+
+
+class Network:
+    def __init__(self, description: Description, snapshot: Snapshot | None, now: float) -> None:
+        snapshot = snapshot or Snapshot({}, [], [])
+        self.switches = snapshot.switches
+        self.link_at = {end: link for link in snapshot.links for end in (link.a, link.b)}
+        self.hosts = Hosts(description, snapshot.hosts, now)
+        self.names = {switch.dpid: name for name, switch in description.switches.items()}
+        self.declared: dict[Endpoint, tuple[Endpoint, LinkDescription]] = {}
+        for declared in description.links:
+            a, b = map(description.endpoint, declared.ends)
+            self.declared |= {a: (b, declared), b: (a, declared)}
+        self._pinned = description.pinned
+        self._changes = 0
+        self._heard: dict[Endpoint, float] = {}
+        for switch in self.switches.values():
+            switch.lost_at = now + START_GRACE_S - RECONNECT_GRACE_S
+
+    @property
+    def version(self) -> int:
+        """Grows with every change that may alter a path or a rule."""
+        return self._changes + self.hosts.version
+
+    @property
+    def links(self) -> list[Link]:
+        return [link for end, link in self.link_at.items() if end == link.a]
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.switches, self.links, list(self.hosts))
+
+    def name(self, dpid: int) -> str:
+        return self.names.get(dpid, str(dpid))
+
+    def port_name(self, end: Endpoint) -> str:
+        return f"{self.name(end.dpid)}:{end.port if end.port <= MAX_PORT else 'local'}"
+
+    def link_name(self, link: Link) -> str:
+        return f"{self.port_name(link.a)}-{self.port_name(link.b)}"
+
+    def facts(self, link: Link) -> LinkDescription | None:
+        far, declared = self.declared.get(link.a, (None, None))
+        return declared if far == link.b else None
+
+    def ends(self, end: Endpoint) -> set[Endpoint]:
+        """Both ends of the link at this port, if there is one."""
+        link = self.link_at.get(end)
+        return {link.a, link.b} if link else set()
+
+    def port(self, end: Endpoint) -> Port | None:
+        switch = self.switches.get(end.dpid)
+        return switch.ports.get(end.port) if switch else None
+
+    def admits(self, dpid: int) -> bool:
+        return not self._pinned or dpid in self.names
+
+    def connect(self, dpid: int, ports: dict[int, Port], now: float) -> None:
+        switch = self.switches.setdefault(dpid, Switch())
+        switch.lost_at = None
+        for number in switch.ports.keys() | ports.keys():
+            self._heard.pop(Endpoint(dpid, number), None)
+            self.set_port(Endpoint(dpid, number), ports.get(number), now)
+        self._changes += 1
+
+    def disconnect(self, dpid: int, now: float) -> None:
+        self.switches[dpid].lost_at = now
+
+    def start_afresh(self, dpid: int) -> None:
+        """For a switch that has lost our rules: it may have been rebuilt with other cabling."""
+        self.set_transit(dpid, False)
+        for number in self.switches[dpid].ports:
+            self._forget_cabling(Endpoint(dpid, number))
+
+    def set_transit(self, dpid: int, transit: bool) -> None:
+        self._changes += self.switches[dpid].transit != transit
+        self.switches[dpid].transit = transit
+
+    def set_has_meters(self, dpid: int, has_meters: bool) -> None:
+        self._changes += self.switches[dpid].has_meters != has_meters
+        self.switches[dpid].has_meters = has_meters
+
+    def set_port(self, end: Endpoint, port: Port | None, now: float) -> None:
+        """Takes a port's description, or None when it is deleted."""
+        ports = self.switches[end.dpid].ports
+        known = ports.get(end.port)
+        if known and port and (known.name, known.up) == (port.name, port.up):
+            return
+        ports.pop(end.port, None)
+        if port:
+            ports[end.port] = Port(port.name, port.up, Role.EDGE if end.port > MAX_PORT else Role.NEW)
+        self.hosts.forget_at(end)
+        if link := self.link_at.get(end):
+            self._set_state(link, LinkState.DOWN, now)
+        self._changes += 1
+
+    def hear(self, sender: Endpoint, receiver: Endpoint, now: float) -> None:
+        """A frame that left `sender` came in at `receiver`."""
+        ports = [self.port(sender), self.port(receiver)]
+        if sender == receiver or not all(port and port.up for port in ports):
+            return
+        link = self.link_at.get(sender)
+        if link is None or link.far_end(sender) != receiver:
+            ends = [end for end in (sender, receiver) if end in self.link_at]
+            # Three ports on one hub hear each other: the first pair stays, the third stays shut.
+            if any(now - self._heard.get(end, 0) < 1 for end in ends):
+                for end in {sender, receiver}.difference(ends):
+                    self._forget_cabling(end)
+                return
+            link = self._add_link(sender, receiver, now)
+        self._heard[sender] = self._heard[receiver] = now
+        if link.state is LinkState.DOWN:
+            self._set_state(link, LinkState.HELD, now)
+
+    def assume_declared_links(self, now: float) -> None:
+        """Without probes, the topology file is believed wherever both ports are up."""
+        for near, (far, _) in self.declared.items():
+            self.hear(near, far, now)
+
+    def set_silent(self, link: Link, silent: bool, now: float) -> None:
+        if silent and link.a not in self._heard and not self.facts(link):
+            # Known only from before a reconnection, so it may have been recabled unseen.
+            self._forget_cabling(link.a)
+        elif silent and link.state in (LinkState.UP, LinkState.HELD):
+            self._set_state(link, LinkState.SILENT, now)
+        elif not silent and link.state is LinkState.SILENT:
+            self._set_state(link, LinkState.HELD, now)
+
+    def settle_as_edge(self, end: Endpoint) -> None:
+        """No switch heard this port's probes."""
+        if end not in self.declared:
+            self._forget_cabling(end)
+            self._set_role([end], Role.EDGE)
+
+    def age(self, now: float) -> None:
+        for link in self.links:
+            if link.state is LinkState.HELD and now - link.since >= HOLD_DOWN_S:
+                self._set_state(link, LinkState.UP, now)
+        for dpid, switch in list(self.switches.items()):
+            away = 0 if switch.lost_at is None else now - switch.lost_at
+            if away >= RECONNECT_GRACE_S:
+                self.set_transit(dpid, False)
+            if away >= FORGET_SWITCH_S:
+                self.start_afresh(dpid)
+                del self.switches[dpid]
+
+    def _add_link(self, one: Endpoint, other: Endpoint, now: float) -> Link:
+        link = Link(min(one, other), max(one, other), since=now)
+        for end in (one, other):
+            self._forget_cabling(end)
+            self.link_at[end] = link
+            if end in self.declared and not self.facts(link):
+                LOG.warning("%s is not cabled as the topology file says", self.port_name(end))
+        self._set_role([one, other], Role.LINK)
+        LOG.info("found link %s", self.link_name(link))
+        return link
+
+    def _forget_cabling(self, end: Endpoint) -> None:
+        link = self.link_at.get(end)
+        ends = [link.a, link.b] if link else [end]
+        for each in ends:
+            self.link_at.pop(each, None)
+            self.hosts.forget_at(each)
+        self._changes += link is not None
+        self._set_role(ends, Role.NEW)
+
+    def _set_state(self, link: Link, state: LinkState, now: float) -> None:
+        if link.state is not state:
+            LOG.info("link %s is %s", self.link_name(link), state)
+            link.state, link.since = state, now
+            self._set_role([link.a, link.b], Role.NEW if state is LinkState.DOWN else Role.LINK)
+            self._changes += 1
+
+    def _set_role(self, ends: Iterable[Endpoint], role: Role) -> None:
+        for end in ends:
+            if (port := self.port(end)) and end.port <= MAX_PORT and port.role is not role:
+                port.role = role
+                self._changes += 1

@@ -1,0 +1,105 @@
+"""Where each class of traffic goes, given base forwarding and the detours in force."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from mild_runtime.network.classes import Classes, TrafficClass
+from mild_runtime.network.description import Endpoint
+from mild_runtime.network.graph import LinkState, Network
+from mild_runtime.network.hosts import HostKey
+from mild_runtime.network.paths import Paths
+
+
+@dataclass(frozen=True)
+class Route:
+    """One class of traffic from one host port to one host."""
+
+    traffic: int
+    enters: Endpoint
+    host: HostKey | None
+    leaves: Endpoint
+    hops: tuple[Endpoint, ...] | None
+    """The port that it leaves by on each link; None when there is no path."""
+
+    @property
+    def key(self) -> tuple[int, Endpoint, HostKey | None]:
+        return self.traffic, self.enters, self.host
+
+    @property
+    def switches(self) -> list[int]:
+        return [hop.dpid for hop in (*(self.hops or ()), self.leaves)]
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A meter on one class of traffic as it leaves by one port."""
+
+    traffic: int
+    hop: Endpoint
+    bits_per_second: float
+
+
+def why_broken(detour: Route, network: Network) -> str | None:
+    """Why a detour would no longer deliver its packets."""
+    host = detour.host and network.hosts.get(detour.host)
+    if not host or host.at != detour.leaves:
+        return "a host has moved or gone"
+    for hop, next_switch in zip(detour.hops or (), detour.switches[1:], strict=True):
+        link = network.link_at.get(hop)
+        if not link or link.state is not LinkState.UP or link.far_end(hop).dpid != next_switch:
+            return f"the link at {network.port_name(hop)} has failed"
+    for dpid in detour.switches[1:-1]:
+        if not network.switches[dpid].transit:
+            return f"switch {network.name(dpid)} is not answering"
+    return None
+
+
+class Routes:
+    def __init__(self, network: Network, classes: Classes, detours: Iterable[Route], managed: bool) -> None:
+        self.paths = Paths(network)
+        self.managed = managed
+        self._network = network
+        self._classes = classes
+        self._routes: dict[int, list[Route]] = {}
+        self.detours: dict[tuple[int, Endpoint, HostKey | None], Route] = {}
+        """Oldest first: where two share a rule, the newer one's is written last and wins."""
+        for detour in detours:
+            self.detours.pop(detour.key, None)
+            self.detours[detour.key] = detour
+
+    def of_class(self, traffic: TrafficClass) -> list[Route]:
+        if traffic.id not in self._routes:
+            hosts = self._network.hosts
+            entries = dict.fromkeys(source.at for source in hosts.within(traffic.pattern.source))
+            self._routes[traffic.id] = [
+                self.present(Route(traffic.id, enters, host, leaves, None))
+                for leaves, host in hosts.within(traffic.pattern.destination)
+                for enters in entries
+                if enters != leaves
+            ]
+        return self._routes[traffic.id]
+
+    def of_intent(self, name: str) -> list[Route]:
+        return [
+            route for traffic in self._classes.of_intent.get(name, ()) for route in self.of_class(traffic)
+        ]
+
+    def is_known(self, hops: tuple[Endpoint, ...] | None) -> bool:
+        """When another app forwards, we know its path only where it has no choice."""
+        return self.managed or (hops is not None and self.paths.is_only_way(hops))
+
+    def hops_of(self, intent: str) -> set[Endpoint]:
+        paths = {route.hops for route in self.of_intent(intent)}
+        return {hop for hops in paths if hops and self.is_known(hops) for hop in hops}
+
+    def all_connected(self, routes: Iterable[Route]) -> bool:
+        known = self._network.switches
+        dpids = {dpid for route in routes for dpid in (route.enters.dpid, *route.switches)}
+        return all(dpid in known and known[dpid].connected for dpid in dpids)
+
+    def base(self, route: Route) -> Route:
+        """The way that the same packets take with no detour."""
+        return replace(route, hops=self.paths.hops(route.enters.dpid, route.leaves.dpid))
+
+    def present(self, route: Route) -> Route:
+        return self.detours.get(route.key) or self.base(route)

@@ -1,0 +1,77 @@
+"""Plans meters on the traffic that congests a link, as it enters that link and nowhere else."""
+
+from mild_runtime.incidents.causes import crossing
+from mild_runtime.network.classes import TrafficClass
+from mild_runtime.network.description import Endpoint
+from mild_runtime.network.routes import Limit
+from mild_runtime.remediation.loads import demand, load_changes
+from mild_runtime.remediation.policy import Action, Policy
+from mild_runtime.remediation.remediation import NoPlan, Plan, Proposal
+from mild_runtime.situation import Situation
+from mild_runtime.units import format_rate
+
+_CULPRIT_SHARE = 0.1
+"""Of the link's capacity. Less than this is not part of the cause."""
+_DEFAULT_FLOOR_SHARE = 0.05
+_LEAST_CUT = 0.9
+
+
+def plan_limit(hop: Endpoint, situation: Situation, policy: Policy) -> Proposal:
+    network, config = situation.network, situation.config
+    capacity = situation.sample.health_of(hop).capacity
+    if not network.switches[hop.dpid].has_meters:
+        raise NoPlan(f"switch {network.name(hop.dpid)} has no meters")
+    if not capacity:
+        raise NoPlan("the link's capacity is not known; declare it in the topology file")
+    troubled = [name for name in crossing(hop, situation) if situation.compliance[name].troubled]
+    if not troubled:
+        raise NoPlan("no troubled intent crosses the link")
+    rank = max(config.intents[name].priority for name in troubled)
+    protected = [name for name in troubled if config.intents[name].priority == rank]
+
+    def may_limit(traffic: TrafficClass | None) -> bool:
+        if traffic is None or set(traffic.intents) & set(protected):
+            return False
+        return bool(traffic.limitable) or all(
+            config.intents[name].priority < rank for name in traffic.intents
+        )
+
+    offered, by_id = situation.sample.offered.get(hop, {}), situation.classes.by_id
+    culprits = {
+        n: rate
+        for n, rate in offered.items()
+        if may_limit(by_id.get(n)) and rate >= _CULPRIT_SHARE * capacity
+    }
+    if not culprits:
+        raise NoPlan("the load is not from traffic that is limitable or of a lower priority")
+    rest = sum(
+        demand(n, hop, situation) if n in by_id else rate for n, rate in offered.items() if n not in culprits
+    )
+    total = sum(culprits.values())
+    share = min(_LEAST_CUT, (capacity * (1 - policy.headroom / 100) - rest) / total)
+    rates = {
+        n: round(max(share * rate, _floor(by_id[n], capacity, situation)), -3) for n, rate in culprits.items()
+    }
+    limits = [Limit(n, hop, max(rate, 1e3)) for n, rate in rates.items() if rate < culprits[n]]
+    after = rest + sum(min(rates[n], culprits[n]) for n in culprits)
+    if not limits or after > capacity:
+        raise NoPlan("limiting what may be limited, down to its floor, would not free the link")
+    what = " and ".join(
+        f"{by_id[each.traffic].name} to {format_rate(each.bits_per_second)}" for each in limits
+    )
+    sent = situation.sample.health_of(hop).bits_per_second or 0
+    return Proposal(
+        action=Action.LIMIT,
+        summary=f"Limit {what} as it leaves {network.port_name(hop)}",
+        intents=protected,
+        touched=sorted({name for each in limits for name in by_id[each.traffic].intents}),
+        loads=load_changes({hop: after - sent}, situation),
+        plan=Plan(hop=hop, capacity=capacity, limits=limits),
+    )
+
+
+def _floor(traffic: TrafficClass, capacity: float, situation: Situation) -> float:
+    config = situation.config
+    floors = [config.limitable[traffic.limitable].floor] if traffic.limitable else []
+    floors += [declared.needs for name in traffic.intents if (declared := config.intents[name].traffic)]
+    return max(filter(None, floors), default=_DEFAULT_FLOOR_SHARE * capacity)

@@ -1,0 +1,36 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "1"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "facts", sa.Column("name", sa.Text, primary_key=True), sa.Column("body", sa.Text, nullable=False)
+    )
+    op.create_table(
+        "incidents",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("state", sa.Text, nullable=False, index=True),
+        sa.Column("body", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "remediations",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("state", sa.Text, nullable=False, index=True),
+        sa.Column("incident_id", sa.Integer, nullable=False, index=True),
+        sa.Column("approved_at", sa.Double, index=True),
+        sa.Column("body", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "audit",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("time", sa.Double, nullable=False),
+        sa.Column("actor", sa.Text, nullable=False),
+        sa.Column("subject", sa.Text, nullable=False, index=True),
+        sa.Column("event", sa.Text, nullable=False),
+        sa.Column("note", sa.Text),
+    )

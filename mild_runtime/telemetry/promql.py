@@ -1,0 +1,103 @@
+"""KPIs from Prometheus queries."""
+
+import json
+from collections import deque
+from typing import Any
+
+import promql_parser
+from promql_parser import MatchOp
+
+from mild_runtime.telemetry.declarations import Kpi
+from mild_runtime.telemetry.fetch import Fetcher
+from mild_runtime.telemetry.reading import NoData, Reading
+
+_OPERATORS = ((MatchOp.Equal, "="), (MatchOp.NotEqual, "!="), (MatchOp.Re, "=~"), (MatchOp.NotRe, "!~"))
+_DEFAULT_SCRAPE_INTERVAL_S = 60.0
+_MISSED_SCRAPES = 3
+
+
+class Query:
+    """Prometheus stamps a result with the query's time, so a second query asks how old its samples are."""
+
+    def __init__(self, name: str, kpi: Kpi, prometheus: str, step: float, timeout: float) -> None:
+        assert kpi.promql
+        self.names = [name]
+        self._kpi, self._query, self._step = kpi, kpi.promql, step
+        self._url = f"{prometheus.rstrip('/')}/api/v1/query"
+        self._fetcher = Fetcher(timeout)
+        self._age_query, self._may_be_absent = _age_query(kpi.promql)
+        self._sampled_at: float | None = None
+        self._intervals: deque[float] = deque(maxlen=5)
+
+    def read(self, now: float) -> list[Reading]:
+        _, values = self._ask(self._query)
+        if len(values) != 1:
+            hint = "; aggregate them, for example with sum()" if values else ""
+            raise NoData(f"the query gives {len(values) or 'no'} series{hint}")
+        return [Reading.of(values[0] * self._kpi.scale, self._age())]
+
+    def _age(self) -> float:
+        if not self._age_query:
+            return 0.0
+        asked_at, times = self._ask(self._age_query)
+        if not times:
+            if self._may_be_absent:
+                return 0.0
+            raise NoData("stale: its series are no longer being scraped")
+        sampled_at = min(times)
+        if self._sampled_at is not None and sampled_at > self._sampled_at:
+            self._intervals.append(sampled_at - self._sampled_at)
+        self._sampled_at = sampled_at
+        interval = sorted(self._intervals)[len(self._intervals) // 2] if self._intervals else None
+        limit = self._kpi.max_age or _MISSED_SCRAPES * max(self._step, interval or _DEFAULT_SCRAPE_INTERVAL_S)
+        if (age := asked_at - sampled_at) > limit:
+            raise NoData(f"stale: the newest sample is {age:.0f}s old")
+        return max(0.0, age)
+
+    def _ask(self, query: str) -> tuple[float, list[float]]:
+        """Prometheus's own time, and the value of each series."""
+        reply = self._fetcher.get(self._url, {"query": query})
+        try:
+            body = json.loads(reply.text)
+            if body["status"] != "success":
+                raise NoData(f"Prometheus refused the query: {str(body['error'])[:200]}")
+            result = body["data"]["result"]
+            if body["data"]["resultType"] == "scalar":
+                result = [{"value": result}]
+            if any("histogram" in series for series in result):
+                raise NoData("the query gives a histogram; wrap it in histogram_quantile()")
+            points = [series["value"] for series in result]
+            return float(points[0][0]) if points else 0.0, [float(value) for _, value in points]
+        except (ValueError, KeyError, TypeError, IndexError, RecursionError):
+            raise NoData(f"the answer (HTTP {reply.status}) is not a Prometheus query result") from None
+
+
+def _age_query(query: str) -> tuple[str, bool]:
+    """A query for the newest sample time of each selector, and whether having no series is provided for."""
+    selectors: dict[str, None] = {}
+    functions = set()
+
+    def visit(node: Any) -> None:
+        if isinstance(node, promql_parser.Call):
+            functions.add(node.func.name)
+        node = node.vector_selector if isinstance(node, promql_parser.MatrixSelector) else node
+        if isinstance(node, promql_parser.VectorSelector) and not node.offset and not node.at:
+            selectors[_selector_text(node)] = None
+
+    promql_parser.walk(promql_parser.parse(query), pre_visit=visit)
+    parts = [
+        f'label_replace(max(timestamp({selector})), "selector", "{index}", "", "")'
+        for index, selector in enumerate(selectors)
+    ]
+    return " or ".join(parts), bool(functions & {"vector", "absent", "absent_over_time"})
+
+
+def _selector_text(selector: Any) -> str:
+    # The parser's own printing does not escape quotes in label values.
+    matchers = [
+        f"{matcher.name if matcher.name.isidentifier() else json.dumps(matcher.name)}"
+        f"{next(text for op, text in _OPERATORS if op == matcher.op)}"
+        f"{json.dumps(matcher.value, ensure_ascii=False)}"
+        for matcher in selector.matchers.matchers
+    ]
+    return f"{selector.name or ''}{{{','.join(matchers)}}}"

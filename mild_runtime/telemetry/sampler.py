@@ -1,0 +1,115 @@
+"""Gathers one step's row of KPIs from the switches and the services."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Protocol
+
+from mild_runtime.intents.config import Config
+from mild_runtime.network.description import Endpoint
+from mild_runtime.network.fabric import Fabric
+from mild_runtime.network.switches import Switches
+from mild_runtime.scheduler import Scheduler
+from mild_runtime.telemetry.declarations import Kpi
+from mild_runtime.telemetry.flow_counters import FlowCounters
+from mild_runtime.telemetry.http_probe import HttpProbe
+from mild_runtime.telemetry.link_health import HopHealth, measure_links
+from mild_runtime.telemetry.path_kpis import measure_paths
+from mild_runtime.telemetry.port_counters import PortCounters
+from mild_runtime.telemetry.prober import Prober
+from mild_runtime.telemetry.promql import Query
+from mild_runtime.telemetry.reading import NoData, Reading
+from mild_runtime.telemetry.sample import Sample
+from mild_runtime.telemetry.scrape import Exporter
+
+LOG = logging.getLogger(__name__)
+
+_DEADLINE_SHARE, _MAX_DEADLINE_S = 0.8, 10.0
+
+
+class Source(Protocol):
+    names: list[str]
+
+    def read(self, now: float) -> list[Reading]:
+        """One reading for each name. Raises NoData when that holds for all of them."""
+
+
+class ServiceKpis:
+    def __init__(self, config: Config, scheduler: Scheduler) -> None:
+        self.deadline = min(_DEADLINE_SHARE * config.step, _MAX_DEADLINE_S)
+        self._scheduler = scheduler
+        self._sources: list[Source] = []
+        exporters: dict[str, dict[str, Kpi]] = defaultdict(dict)
+        for name, kpi in config.kpis.items():
+            if kpi.scrape:
+                exporters[kpi.scrape][name] = kpi
+            elif kpi.promql and config.prometheus:
+                self._sources.append(Query(name, kpi, config.prometheus, config.step, self.deadline))
+            else:
+                self._sources.append(HttpProbe(name, kpi, scheduler, self.deadline))
+        self._sources += [Exporter(url, kpis, config.step, self.deadline) for url, kpis in exporters.items()]
+
+    def read(self) -> dict[str, Reading]:
+        results = self._scheduler.gather(
+            [partial(self._read, source) for source in self._sources], self.deadline
+        )
+        overdue = Reading.missing(f"no answer within {self.deadline:g}s")
+        return {
+            name: readings[index] if readings else overdue
+            for source, readings in zip(self._sources, results, strict=True)
+            for index, name in enumerate(source.names)
+        }
+
+    def _read(self, source: Source) -> list[Reading]:
+        try:
+            return source.read(self._scheduler.now())
+        except NoData as reason:
+            return [Reading.missing(reason)] * len(source.names)
+        except Exception as error:  # One odd reply must not blind every other KPI.
+            LOG.exception("could not read %s", ", ".join(source.names))
+            return [Reading.missing(f"the reply could not be read ({type(error).__name__})")] * len(
+                source.names
+            )
+
+
+class Sampler:
+    def __init__(self, config: Config, fabric: Fabric, switches: Switches, scheduler: Scheduler) -> None:
+        self.ports = PortCounters()
+        self.prober = Prober(fabric.network, switches, self.ports)
+        self._flows = FlowCounters()
+        self._services = ServiceKpis(config, scheduler)
+        self._config = config
+        self._fabric = fabric
+        self._switches = switches
+        self._scheduler = scheduler
+
+    def sample(self) -> Sample:
+        network, deadline = self._fabric.network, self._services.deadline
+        connected = [dpid for dpid, switch in network.switches.items() if switch.connected]
+        tasks: list[Callable[[], Any]] = [
+            partial(self._switches.read_port_stats, connected, deadline),
+            partial(self._switches.read_flow_counts, self._fabric.counting_switches(), deadline),
+            self._services.read,
+        ]
+        port_stats, flow_counts, services = self._scheduler.gather(tasks, deadline + self._config.step)
+        now = self._scheduler.now()
+        self.ports.update(port_stats or {})
+        self._flows.update(flow_counts or {})
+        health = measure_links(network, self.ports, self._flows, self.prober.histories, now)
+        offered = {hop: self._flows.offered(hop) for hop in health}
+        stalled = dict.fromkeys(self._config.kpis, Reading.missing("the controller stalled"))
+        return Sample(now, self._path_kpis(health) | (services or stalled), health, offered)
+
+    def _path_kpis(self, health: dict[Endpoint, HopHealth]) -> dict[str, Reading]:
+        routes = self._fabric.routes
+        routed = [name for name, intent in self._config.intents.items() if intent.traffic]
+        row = {
+            f"{name}.{kpi}": reading
+            for name in routed
+            for kpi, reading in measure_paths(name, routes, health).items()
+        }
+        if routed:
+            scores = (row[f"{name}.snet"] for name in routed)
+            row["snet"] = min(scores, key=lambda reading: 101 if reading.value is None else reading.value)
+        return row

@@ -1,0 +1,12 @@
+# What to do about an incident. Copy this file and name the copy with `policy:` in the configuration.
+
+# The first rule that fits an incident gives the actions to try, in order.
+rules:
+  - when: {link: congested}
+    try: [reroute, limit]
+  - when: {link: [lossy, slow]}
+    try: [reroute]
+
+# With `mode: auto` these are applied without asking. A limit drops traffic, so it waits for approval.
+standing:
+  - {action: reroute}

@@ -1,0 +1,113 @@
+"""MILD Assurance as a Ryu app: wiring and timers. The decisions are in `mild_runtime`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ryu.base import app_manager
+from ryu.controller import ofp_event
+from ryu.controller.handler import DEAD_DISPATCHER, MAIN_DISPATCHER, set_ev_cls
+from ryu.lib import hub
+from ryu.ofproto import ofproto_parser, ofproto_v1_3, ofproto_v1_3_parser
+
+from mild_runtime.assurance import Assurance
+from mild_runtime.errors import InputError
+from mild_runtime.intents.settings import load_settings
+from mild_runtime.network.description import Endpoint
+from mild_runtime.northbound.api import create_api
+from mild_runtime.store.database import Store
+from mild_runtime.store.folder import StateFolder
+from ryu_apps import listeners
+from ryu_apps.channels import Channels
+from ryu_apps.green import GreenScheduler
+from ryu_apps.messages import decode_port
+
+_FIRST_INTENT = """No intents are declared, so there is nothing to assure yet. Put this in a file, try it with
+`mild check FILE`, and start again with MILD_CONFIG=FILE:
+
+    intents:
+      web:
+        objective: path_delay < 50
+        traffic: {from: 10.0.0.1, to: 10.0.0.2}
+"""
+
+
+class MildAssurance(app_manager.RyuApp):
+    OFP_VERSIONS: ClassVar = [ofproto_v1_3.OFP_VERSION]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._scheduler = GreenScheduler()
+        self._channels = Channels(self._scheduler.now)
+        self._timers: list[Any] = []
+        listeners.set_openflow_defaults()
+        try:
+            config_file = os.environ.get("MILD_CONFIG")
+            self._settings = load_settings(Path(config_file) if config_file else None)
+            self._folder = StateFolder(os.environ.get("MILD_STATE_DIR"))
+            self._store = Store(os.environ.get("MILD_DATABASE_URL") or self._folder.database_url)
+            self._openflow_address = listeners.claim_openflow_address()
+            self._http = listeners.listen_http(os.environ.get("MILD_LISTEN") or "127.0.0.1:8080")
+        except InputError as error:
+            print(error, file=sys.stderr)
+            sys.exit(2)
+
+    def start(self) -> None:
+        super().start()
+        self._assurance = Assurance(
+            self._settings, self._store, self._channels, self._scheduler, _forwarders()
+        )
+        ofproto_parser.register_msg_parser(ofproto_v1_3.OFP_VERSION)(self._parse)
+        api = create_api(self._assurance, self._folder.token)
+        self._timers = [hub.spawn(self._scheduler.repeat, *timer) for timer in self._assurance.timers]
+        self._timers.append(hub.spawn(listeners.serve_http, self._http, api))
+        self.logger.info("OpenFlow 1.3 on %s", self._openflow_address)
+        self.logger.info("REST on http://%s:%s/api/v1", *self._http.getsockname()[:2])
+        self.logger.info("its token is in %s", self._folder.token_file)
+        if not self._settings.config.intents:
+            self.logger.info(_FIRST_INTENT)
+
+    def stop(self) -> None:
+        for timer in self._timers:
+            hub.kill(timer)
+        super().stop()
+
+    def _parse(self, datapath: Any, version: int, kind: int, length: int, xid: int, buffer: Any) -> Any:
+        """Sees each message as it is read. Those that are ours alone never become events."""
+        if self._channels.take_reply(datapath, kind, xid, buffer):
+            return None
+        message = ofproto_v1_3_parser.msg_parser(datapath, version, kind, length, xid, buffer)
+        if kind == ofproto_v1_3.OFPT_PACKET_IN and self._channels.datapath(datapath.id) is datapath:
+            port = Endpoint(datapath.id, message.match["in_port"])
+            if self._assurance.packet_in(port, bytes(message.data), message.cookie):
+                return None
+        return message
+
+    @set_ev_cls(ofp_event.EventOFPStateChange, [MAIN_DISPATCHER, DEAD_DISPATCHER])
+    def _state_changed(self, event: Any) -> None:
+        datapath = event.datapath
+        current = self._channels.datapath(datapath.id)
+        arrived = event.state == MAIN_DISPATCHER
+        # A switch may reconnect before its old connection is seen to die.
+        if current and (arrived or current is datapath):
+            self._channels.close(datapath.id)
+            self._assurance.switch_down(datapath.id)
+            current.close()
+        if arrived:
+            ports = {number: decode_port(port) for number, port in datapath.ports.items()}
+            if self._assurance.switch_up(datapath.id, ports):
+                self._channels.open(datapath)
+
+    @set_ev_cls(ofp_event.EventOFPPortStatus, MAIN_DISPATCHER)
+    def _port_changed(self, event: Any) -> None:
+        message = event.msg
+        if self._channels.datapath(message.datapath.id) is message.datapath:
+            port = None if message.reason == ofproto_v1_3.OFPPR_DELETE else decode_port(message.desc)
+            self._assurance.port_changed(Endpoint(message.datapath.id, message.desc.port_no), port)
+
+
+def _forwarders() -> list[str]:
+    """The other apps that handle packet-ins, but for Ryu's own link discovery."""
+    observers = app_manager.lookup_service_brick(ofp_event.NAME).observers
+    return sorted(set(observers.get(ofp_event.EventOFPPacketIn, ())) - {"switches"})
