@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mild_cli import check_command, lab_commands, model_commands
+from mild_cli import check_command, lab_commands, model_commands, topology_command
 from mild_runtime.errors import InputError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
 )
 app.add_typer(check_command.commands)
 app.add_typer(model_commands.commands)
+app.add_typer(topology_command.commands)
 app.add_typer(lab_commands.commands, name="lab")
 
 
