@@ -26,4 +26,4 @@ test: install
 	$(BIN)/pytest
 
 model: install
-	$(BIN)/mild train $(TRAINING_RUNS) --out models/edge_cloud --step 1s --horizon 40,20,10 --seed 0
+	$(BIN)/mild train $(TRAINING_RUNS) --out models/edge_cloud --step 1s --horizon 25,12 --fp-budget 60 --seed 0

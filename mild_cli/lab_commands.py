@@ -58,7 +58,7 @@ def up(
         running_lab(topology, folder, {"mode": mode.value}, port) as lab,
     ):
         offer(lab)
-        print(f"REST API  {lab.rest.url}\nToken     {lab.rest.token_file}\nLogs      {lab.bed.folder}")
+        print(lab.directions())
         print("The lab is up. Try `mild lab inject cross_traffic`; Ctrl-C ends it.", flush=True)
         while True:
             lab.check()
@@ -132,3 +132,23 @@ def record(
         running_lab(topology, Path(folder), SETTINGS) as lab,
     ):
         Recorder(lab, out, typer.echo).record(seconds, seed)
+
+
+@commands.command()
+def demo(port: Port = 0) -> None:
+    """Show the whole loop: congestion, a warning, a reroute, recovery."""
+    from mild_lab.demo import Demo
+    from mild_lab.lab import running_lab
+
+    def consent() -> bool:
+        return typer.confirm("        Approve?", default=True) if sys.stdin.isatty() else True
+
+    print("Starting Open vSwitch, Prometheus, three services and the controller.", flush=True)
+    with (
+        _failing_plainly(),
+        tempfile.TemporaryDirectory(prefix="mild-lab-") as folder,
+        running_lab("edge_cloud", Path(folder), {"mode": "propose"}, port) as lab,
+    ):
+        print(f"{lab.directions()}\n")
+        Demo(lab, typer.echo, consent).run()
+    print("\nThe lab is gone. `mild lab up` starts one to explore.")

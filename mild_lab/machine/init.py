@@ -12,7 +12,7 @@ from pathlib import Path
 from mild_lab.machine.delay_line import DelayLine
 from mild_lab.machine.doorway import forward
 
-SOCKETS = "/run/lab"
+SOCKET = "/run/lab/init"
 AUTHKEY = b"lab"
 """No secret: the socket's folder is what keeps other users out."""
 REST_PORT = 8080
@@ -66,16 +66,14 @@ InitManager.register("init", lambda: _INIT)
 def main() -> None:
     # A private /run holds the hosts' namespaces and Open vSwitch's sockets and database.
     subprocess.run(["mount", "-t", "tmpfs", "tmpfs", "/run"], check=True)
-    Path(SOCKETS).mkdir(mode=0o700)
+    Path(SOCKET).parent.mkdir(mode=0o700)
     subprocess.run(["ip", "link", "set", "dev", "lo", "up"], check=True)
     # The rest of the machine's load should not show in the KPIs. Only root may ask for that.
     with suppress(OSError):
         Path("/proc/self/autogroup").write_text(str(SCHEDULING_NICENESS))
     listener = socket.socket(fileno=int(sys.argv[1]))
     threading.Thread(target=forward, args=(listener, REST_PORT), daemon=True).start()
-    threading.Thread(
-        target=InitManager(f"{SOCKETS}/init", AUTHKEY).get_server().serve_forever, daemon=True
-    ).start()
+    threading.Thread(target=InitManager(SOCKET, AUTHKEY).get_server().serve_forever, daemon=True).start()
     print("ready", flush=True)
     sys.stdin.read()  # Returns when the owner closes the pipe or dies, however it dies.
     os._exit(0)

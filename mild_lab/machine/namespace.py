@@ -12,8 +12,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from mild_lab.errors import LabError
-from mild_lab.machine.init import AUTHKEY, SOCKETS, Init, InitManager
+from mild_lab.errors import LabError, UnfitMachine
+from mild_lab.machine.init import AUTHKEY, SOCKET, Init, InitManager
+from mild_runtime.errors import InputError
 
 Argv = Sequence[object]
 OVS_FOLDER = "/run/openvswitch"
@@ -34,7 +35,7 @@ def require_programs(packages: Mapping[str, str]) -> None:
         {package for name, package in packages.items() if not shutil.which(name, path=search_path())}
     )
     if missing:
-        raise LabError(f"the lab needs more programs; run: sudo apt-get install {' '.join(missing)}")
+        raise UnfitMachine(f"the lab needs more programs; run: sudo apt-get install {' '.join(missing)}")
 
 
 @dataclass(frozen=True)
@@ -72,13 +73,9 @@ class Namespace:
         """Leads from the ordinary loopback to the REST port inside."""
         self._folder = folder
         self._spawned = 0
-        manager = InitManager(self.socket_path("init"), AUTHKEY)
+        manager = InitManager(f"/proc/{pid}/root{SOCKET}", AUTHKEY)
         manager.connect()
         self.init: Init = manager.init()  # type: ignore[attr-defined]
-
-    def socket_path(self, name: str) -> str:
-        """From outside, to a Unix socket that vanishes with the lab."""
-        return f"/proc/{self.pid}/root{SOCKETS}/{name}"
 
     def entering(self, argv: list[str], folder: Path) -> list[str]:
         """A command line that runs `argv` in `folder` inside, with its caller's own input and output."""
@@ -115,12 +112,18 @@ def on_host(argv: Argv, host: str | None) -> list[str]:
 def private_namespace(folder: Path, port: int = 0) -> Iterator[Namespace]:
     """Logs go to `folder`; `port` is where the REST port appears outside, by default any free one."""
     if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
-        raise LabError("the lab needs /dev/net/tun, which this user may not open; run the command with sudo")
+        raise UnfitMachine(
+            "the lab needs /dev/net/tun, which this user may not open; run the command with sudo"
+        )
     folder.mkdir(parents=True, exist_ok=True)
     log = folder / "00-init.log"
     as_root = ["--user", "--map-root-user"] if os.geteuid() else []
     unshare = ["unshare", *as_root, "--net", "--pid", "--mount-proc", "--kill-child"]
-    with socket.create_server(("127.0.0.1", port)) as listener, log.open("wb") as errors:
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise InputError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from None
+    with listener, log.open("wb") as errors:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         holder = subprocess.Popen(
             [*unshare, sys.executable, "-m", "mild_lab.machine.init", str(listener.fileno())],
@@ -134,5 +137,5 @@ def private_namespace(folder: Path, port: int = 0) -> Iterator[Namespace]:
     with holder:  # Leaving closes the pipe, and waits until everything inside has ended.
         if not holder.stdout or not holder.stdout.readline():
             advice = "; run the command with sudo" if as_root else ""
-            raise LabError(f"could not make the lab's namespaces{advice}\n{log.read_text().strip()}")
+            raise UnfitMachine(f"could not make the lab's namespaces{advice}\n{log.read_text().strip()}")
         yield Namespace(holder.pid, folder, url)
