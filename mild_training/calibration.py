@@ -15,6 +15,7 @@ from mild_training.settings import CrossFitting, Settings
 
 SPANS = (3, 5, 8, 13, 21, 34)
 THRESHOLDS_TRIED = 60
+MOST_FAILURES_GIVEN_UP = 0.25
 Rules = list[list[AlertRule]]
 """For each intent, for each horizon."""
 
@@ -86,7 +87,12 @@ def shared_threshold(
         alert = np.array(Alerter([rule(threshold)] * len(data.intents)).decide(risks)).T
         return bool(alert[healthy].sum() <= allowed)
 
-    return [rule(grid[bisect_left(grid, True, hi=len(grid) - 1, key=affordable)])] * len(data.intents)
+    # One failure that nobody labelled can outscore the real ones, and must not silence the model.
+    peaks = [
+        max(risks[f.intent][f.start : f.failure + 1]) for f in failures_within(data, rows) if not f.victim
+    ]
+    ceiling = max(bisect_left(grid, np.quantile(peaks or [1], MOST_FAILURES_GIVEN_UP)) - 1, 0)
+    return [rule(grid[bisect_left(grid, True, hi=ceiling, key=affordable)])] * len(data.intents)
 
 
 def _urgency_rules(

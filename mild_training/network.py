@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mild_runtime.forecast.features import Array
+from mild_runtime.forecast.forecaster import CHUNK_STEPS
 from mild_training.settings import Settings
 
 Layer = tuple[Any, Any]
@@ -92,3 +93,13 @@ def predict(xp: Any, members: Parameters, inputs: Any, settings: Settings) -> tu
     outputs = forward(xp, members, inputs, settings)
     risk = sigmoid(xp, xp.permute_dims(xp.mean(outputs.logits, axis=0), (1, 0, 2)))
     return risk, xp.mean(softmax(xp, outputs.gate_logits), axis=0)
+
+
+def chunks(rows: Array) -> list[Array]:
+    return [rows[at : at + CHUNK_STEPS] for at in range(0, len(rows), CHUNK_STEPS)]
+
+
+def predict_rows(members: Parameters, inputs: Array, settings: Settings) -> tuple[Array, Array]:
+    """`predict` in numpy, for any number of rows."""
+    risk, gate = zip(*(predict(np, members, chunk, settings) for chunk in chunks(inputs)), strict=True)
+    return np.concatenate(risk), np.concatenate(gate)

@@ -54,10 +54,9 @@ class CrossFitting:
     noise: float = 0.1
     level_shift: float = 0.5
     kpi_dropout: float = 0.03
-    feature_dropout: float = 0.0
     overlay: float = 0.4
     lasso: float = 2e-4
-    group: float = 0.0
+    mimic_share: float = 0.08
     event_share: float = 0.3
     span: int = 1
     budget_share: float = 1.0

@@ -10,13 +10,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from mild_runtime.forecast.features import Array
-from mild_runtime.forecast.forecaster import CHUNK_STEPS
 from mild_runtime.forecast.manifest import Manifest
 from mild_training.calibration import Rules, apply_rules, calibrate
-from mild_training.cross_fitting import assign_members, fit_members
+from mild_training.cross_fitting import cross_fit
 from mild_training.dataset import Dataset
 from mild_training.labels import Labels, make_labels
-from mild_training.network import Parameters, new_network, predict
+from mild_training.network import Parameters, chunks, new_network, predict_rows
 from mild_training.optimise import Progress, fit_until_no_gain, mild_loss
 from mild_training.scaler import Scaler, fit_scaler
 from mild_training.scoring import Figures, score
@@ -36,7 +35,7 @@ class Model:
     """On the rows that placed the thresholds, each scored by a network that had not trained on it."""
 
     def scores(self, features: Array) -> tuple[Array, Array]:
-        return _predict(self.members, self.scaler.apply(np, features), self.settings)
+        return predict_rows(self.members, self.scaler.apply(np, features), self.settings)
 
 
 def train(data: Dataset, settings: Settings, progress: Progress = lambda share: None) -> Model:
@@ -44,11 +43,11 @@ def train(data: Dataset, settings: Settings, progress: Progress = lambda share: 
     with threadpool_limits(1):
         scaler, inputs, labels = prepare(data, settings)
         if isinstance(settings.regime, CrossFitting):
-            members, risk, gate = _cross_fit(data, inputs, labels, settings, settings.regime, progress)
+            members, risk, gate = cross_fit(data, inputs, labels, settings, settings.regime, progress)
             judged = range(len(data))
         else:
             members = _fit_one(data, inputs, labels, settings, settings.regime, progress)
-            risk, gate = _predict(members, inputs, settings)
+            risk, gate = predict_rows(members, inputs, settings)
             judged = validation_rows(data)
     rules = calibrate(data, risk, judged, settings)
     alert = apply_rules(data, risk, rules)[1][..., 0]
@@ -66,7 +65,7 @@ def with_horizon(settings: Settings, data: Dataset) -> Settings:
 def prepare(data: Dataset, settings: Settings) -> tuple[Scaler, Array, Labels]:
     features = data.features(settings.feature_spec)
     scaler = fit_scaler(data, features, settings.feature_spec)
-    inputs = np.concatenate([scaler.apply(np, chunk) for chunk in _chunks(features)])
+    inputs = np.concatenate([scaler.apply(np, chunk) for chunk in chunks(features)])
     return scaler, inputs, make_labels(data, settings.horizons, settings.labels_from_start)
 
 
@@ -122,25 +121,3 @@ def _fit_one(
         progress,
     )
     return jax.tree.map(lambda part: part[None], network)
-
-
-def _cross_fit(
-    data: Dataset, inputs: Array, labels: Labels, settings: Settings, regime: CrossFitting, progress: Progress
-) -> tuple[Parameters, Array, Array]:
-    held_out_by = assign_members(data, regime.members)
-    members = fit_members(data, inputs, labels, held_out_by, settings, regime, progress)
-    risk, gate = np.zeros_like(labels.failing), np.zeros_like(labels.cause)
-    for index in np.unique(held_out_by):
-        rows = held_out_by == index
-        member = jax.tree.map(lambda part, index=index: part[index : index + 1], members)
-        risk[rows], gate[rows] = _predict(member, inputs[rows], settings)
-    return members, risk, gate
-
-
-def _chunks(rows: Array) -> list[Array]:
-    return [rows[at : at + CHUNK_STEPS] for at in range(0, len(rows), CHUNK_STEPS)]
-
-
-def _predict(members: Parameters, inputs: Array, settings: Settings) -> tuple[Array, Array]:
-    risk, gate = zip(*(predict(np, members, chunk, settings) for chunk in _chunks(inputs)), strict=True)
-    return np.concatenate(risk), np.concatenate(gate)
