@@ -3,3 +3,7 @@
 
 class LabError(RuntimeError):
     """A command in the lab failed, or a condition never came true. Commands exit with status 1."""
+
+
+class UnfitMachine(LabError):
+    """This machine, or this user, cannot run a lab at all."""

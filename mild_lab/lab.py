@@ -37,6 +37,9 @@ class Lab:
     config: Path
     processes: list[Process]
 
+    def directions(self) -> str:
+        return f"REST API  {self.rest.url}\nToken     {self.rest.token_file}\nLogs      {self.bed.folder}"
+
     def check(self) -> None:
         """Raises if any program of the lab has ended."""
         for process in self.processes:

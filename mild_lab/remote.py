@@ -1,6 +1,7 @@
 """Lets other commands reach a lab that `mild lab up` keeps running."""
 
 import fcntl
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from mild_lab.machine.namespace import on_host
 from mild_runtime.errors import InputError
 from mild_runtime.yaml_files import did_you_mean
 
-_ADDRESS_FILE = "address"
+_PRIVATE_FOLDER = "remote"
 
 
 class Remote:
@@ -57,17 +58,23 @@ def claimed(folder: Path) -> Iterator[None]:
         yield
 
 
+def _address(folder: Path) -> str:
+    """By way of an open folder, because a Unix socket's path holds only 107 bytes."""
+    return f"/proc/self/fd/{os.open(folder / _PRIVATE_FOLDER, os.O_PATH)}/socket"
+
+
 def offer(lab: Lab) -> None:
-    address = lab.bed.namespace.socket_path("owner")
+    (lab.bed.folder / _PRIVATE_FOLDER).mkdir(mode=0o700, exist_ok=True)
+    address = _address(lab.bed.folder)
+    Path(address).unlink(missing_ok=True)  # A lab that was killed leaves its socket.
     _Manager.register("remote", lambda: Remote(lab))
     threading.Thread(target=_Manager(address, AUTHKEY).get_server().serve_forever, daemon=True).start()
-    (lab.bed.folder / _ADDRESS_FILE).write_text(address)
 
 
 def reach(folder: Path) -> Remote:
     _Manager.register("remote")
     try:
-        manager = _Manager((folder / _ADDRESS_FILE).read_text(), AUTHKEY)
+        manager = _Manager(_address(folder), AUTHKEY)
         manager.connect()
     except OSError:
         raise InputError(f"no lab of yours is running in {folder}; start one with `mild lab up`") from None

@@ -1,49 +1,36 @@
 """The Mininet file, in real Mininet, with the controller carrying its traffic."""
 
 import re
+import shutil
 
 from mild_lab.layout import load_layout
 from mild_lab.testbed import Testbed
 from mild_runtime.network.description import Description
 from mild_runtime.shipped import locate
 
+MININET = (
+    "mn --custom /tmp/custom.py --topo edge_cloud --link tc --switch ovs,protocols=OpenFlow13,datapath=user "
+    "--controller remote,ip=127.0.0.1,port=6653 --test none --post /tmp/commands"
+)
+COMMANDS = """client ping -c1 -w30 10.0.0.11
+pingall 2
+links
+dump
+sh tc class show dev s2-eth2
+sh ovs-vsctl --format=csv --columns=name,datapath_id list bridge
+"""
+
 
 def test_mininet_builds_the_same_network_and_every_host_reaches_every_other(tmp_path):
     layout = load_layout(locate("edge_cloud", "topology"))
-    custom = locate("edge_cloud_mininet.py", "topology")
-    script = tmp_path / "commands"
-    script.write_text(
-        "client ping -c1 -w30 10.0.0.11\npingall 2\nlinks\ndump\nsh tc class show dev s2-eth2\n"
-        "sh ovs-vsctl --format=csv --columns=name,datapath_id list bridge\n"
-    )
-    # On an error Mininet kills processes by name and deletes files in /tmp, so it gets a /tmp of its own
-    # as well as the testbed's process namespace.
-    private_tmp = (
-        'exec 3<"$1" 4<"$2"; shift 2; mount -t tmpfs tmpfs /tmp; cat <&4 >/tmp/custom.py; "$@" <&3 2>&1'
-    )
-    mininet = (
-        "mn --custom /tmp/custom.py --topo edge_cloud --link tc --controller remote,ip=127.0.0.1,port=6653"
-    )
-    switch = ["--switch", "ovs,protocols=OpenFlow13,datapath=user"]
-    with Testbed(Description(), tmp_path) as bed:
+    (tmp_path / "commands").write_text(COMMANDS)
+    shutil.copy(locate("edge_cloud_mininet.py", "topology"), tmp_path / "custom.py")
+    # On an error Mininet kills processes by name and deletes files in /tmp and at home. So it runs among
+    # the testbed's own processes, and sees the test's folder in place of both.
+    script = f'mount --bind "$1" /tmp && HOME=/tmp {MININET} 2>&1'
+    with Testbed(Description(), tmp_path / "bed") as bed:
         bed.start_controller()
-        said = bed.run(
-            [
-                "env",
-                "HOME=/tmp",
-                "unshare",
-                "--mount",
-                "sh",
-                "-ec",
-                private_tmp,
-                "sh",
-                script,
-                custom,
-                *mininet.split(),
-                *switch,
-            ],
-            timeout=120,
-        )
+        said = bed.run(["unshare", "--mount", "sh", "-c", script, "sh", tmp_path], timeout=120)
 
     def port(end):
         return end.replace(":", "-eth")

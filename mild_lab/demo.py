@@ -1,0 +1,128 @@
+"""The whole loop, told as it happens. Everything said is read from the REST API or from the switches."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from mild_lab.faults import Fault
+from mild_lab.lab import Lab
+from mild_lab.waiting import wait_for
+
+CONGESTION = Fault("cross_traffic", size=1.4, ramp=70, link="s1:1")
+INTENT = "api"
+DETOUR_RULES = "table=4,cookie=0x4d494c4404000000/0xffffffffff000000"
+_STEPS_A_LINE = 3
+
+
+def detour_rules(lab: Lab) -> dict[str, list[str]]:
+    """For each switch that has any, with their packet counts."""
+    dumps = {name: lab.bed.ofctl("dump-flows", name, DETOUR_RULES) for name in lab.layout.switches}
+    rules = {name: dump.splitlines()[1:] for name, dump in dumps.items()}
+    return {name: lines for name, lines in rules.items() if lines}
+
+
+def all_forecast_healthy(intents: list[Any]) -> bool:
+    return all(intent["forecast"] and intent["state"] == "compliant" for intent in intents)
+
+
+class Demo:
+    """`consent` is asked whether to approve the reroute."""
+
+    def __init__(self, lab: Lab, say: Callable[[str], None], consent: Callable[[], bool]) -> None:
+        self._lab = lab
+        self._rest = lab.rest
+        self._print = say
+        self._consent = consent
+        self._started = time.monotonic()
+        self._next_line = 0
+
+    def run(self) -> None:
+        self._say("Users are at work. The model needs a few steps of history.")
+        self._until(lambda: all_forecast_healthy(self._rest.items("intents")), "the first forecast")
+        for intent in self._rest.items("intents"):
+            self._detail(f"{intent['name']}: {intent['objective']}, {intent['state']}")
+
+        self._say("A backup starts to fill the WAN link from s1 to s2, which all three intents cross.")
+        self._lab.faults.inject(CONGESTION)
+        self._tell_warning()
+        reroute = self._until(self._suggested_reroute, "a reroute to be suggested")
+        self._tell_cause(reroute)
+        if self._consent():
+            self._apply(reroute)
+            self._tell_recovery(reroute)
+        else:
+            self._say("Not approved, so no rule changes.")
+            self._until(lambda: self._intent()["state"] == "violated", "the objective to break")
+            self._say(f"{INTENT} is violated: {self._intent()['reason']}")
+
+    def _tell_warning(self) -> None:
+        def troubled() -> list[Any]:
+            return [one for one in self._rest.items("intents") if one["state"] in ("at_risk", "violated")]
+
+        for intent in self._until(troubled, "the model to warn"):
+            facts = f"the value is {intent['value']:.0f} against {intent['objective']}"
+            if intent["state"] == "at_risk":
+                self._say(f"The model warns that {intent['name']} is at risk, while {facts}.")
+            else:
+                self._say(f"{intent['name']} broke with no warning from the model: {facts}.")
+
+    def _suggested_reroute(self) -> Any:
+        remediations = self._rest.items("remediations")
+        return next(
+            (one for one in remediations if (one["action"], one["state"]) == ("reroute", "suggested")), None
+        )
+
+    def _tell_cause(self, reroute: Any) -> None:
+        incident = self._rest.get(f"incidents/{reroute['incident_id']}")
+        cause = incident["cause"]
+        self._say(f"Incident {incident['id']}: the cause is {cause['kind']} {cause['name']}.")
+        self._detail(f"evidence: {cause['evidence']}")
+        self._detail(f"victims: {', '.join(incident['victims'])}")
+        self._say(f"Suggested: {reroute['summary']}")
+
+    def _apply(self, reroute: Any) -> None:
+        path, before = f"remediations/{reroute['id']}/approve", self._count_rules()
+        self._say(f"POST /api/v1/{path} -> {self._rest.post(path)['state']}")
+        self._say(f"ovs-ofctl shows the change. Detour rules before: {before}; after: {self._count_rules()}.")
+
+    def _count_rules(self) -> str:
+        return (
+            ", ".join(f"{len(rules)} on {switch}" for switch, rules in detour_rules(self._lab).items())
+            or "none"
+        )
+
+    def _tell_recovery(self, reroute: Any) -> None:
+        def verdict() -> Any:
+            return self._rest.get(f"remediations/{reroute['id']}")["verdict"]
+
+        self._say(
+            f"The controller has watched the KPIs since. Its verdict: {self._until(verdict, 'the verdict')}."
+        )
+        self._until(lambda: self._intent()["state"] == "compliant", "latency to recover")
+        self._say(f"Latency is back at {self._intent()['value']:.0f} ms, while the backup goes on.")
+
+    def _intent(self) -> Any:
+        return next(intent for intent in self._rest.items("intents") if intent["name"] == INTENT)
+
+    def _until(self, condition: Callable[[], Any], what: str) -> Any:
+        def shown() -> Any:
+            self._lab.check()
+            self._show_figures()
+            return condition()
+
+        return wait_for(shown, what, timeout=100, every=0.4)
+
+    def _show_figures(self) -> None:
+        sample, intent = self._rest.get("kpis"), self._intent()
+        load = sample["kpis"][f"{INTENT}.path_load"]["value"]
+        if sample["t"] < self._next_line or None in (intent["forecast"], intent["value"], load):
+            return
+        self._next_line = sample["t"] + _STEPS_A_LINE
+        figures = f"path load {load:3.0f}%   latency {intent['value']:3.0f} ms"
+        self._detail(f"{figures}   risk {intent['forecast']['risk']:.2f}   {intent['state']}")
+
+    def _say(self, text: str) -> None:
+        self._print(f"{time.monotonic() - self._started:4.0f} s  {text}")
+
+    def _detail(self, text: str) -> None:
+        self._print(f"          {text}")
