@@ -1,10 +1,12 @@
 """The loop: sample, assess, group into incidents, remediate."""
 
 import logging
+from collections import deque
 from collections.abc import Callable, Collection
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from mild_runtime.findings import Finding, conflicts, interference
 from mild_runtime.forecast.forecaster import Explanation, Forecast, Forecaster
 from mild_runtime.incidents.incident import Incident
 from mild_runtime.incidents.tracker import Tracker
@@ -16,7 +18,11 @@ from mild_runtime.network.fabric import DRAIN_S, Fabric
 from mild_runtime.network.graph import Network, Port, Role, Snapshot
 from mild_runtime.network.rules import COOKIE, COOKIE_MASK
 from mild_runtime.network.switches import Switches
-from mild_runtime.remediation.desk import Desk
+from mild_runtime.northbound.webhook import Webhook
+from mild_runtime.remediation.controls import Controls
+from mild_runtime.remediation.desk import CONTROLLER, Desk
+from mild_runtime.remediation.remediation import Remediation
+from mild_runtime.remediation.replay import WINDOW_STEPS, record_inputs
 from mild_runtime.scheduler import Scheduler
 from mild_runtime.situation import Situation
 from mild_runtime.store.database import Store
@@ -42,12 +48,19 @@ class Assurance:
     ) -> None:
         now = scheduler.now()
         self.config = config = settings.config
+        self.settings = settings
         self.store = store
         self.network = Network(settings.description, store.network(), now)
+        self.network.await_switches(now)
+        self.controls = Controls(store, self.network, scheduler.now)
+        self.findings: list[Finding] = []
         self.fabric = Fabric(config, self.network, switches, scheduler, self._save_network, other_apps)
         self.sampler = Sampler(config, self.fabric, switches, scheduler)
         self.incidents = Tracker(store.open_incidents(), store.last_incident_id())
-        self.desk = Desk(settings.policy, store, self.fabric, self.situation)
+        self._webhook = Webhook(config.webhook)
+        self.desk = Desk(
+            settings.policy, store, self.fabric, self.situation, self._inputs, self._webhook.send
+        )
         self.steps = self.late_steps = 0
         self.late = False
         self._scheduler = scheduler
@@ -55,6 +68,9 @@ class Assurance:
         self._sample = Sample(now)
         self._forecast: Forecast | None = None
         self._compliance = dict.fromkeys(config.intents, Compliance(State.UNKNOWN, "not measured yet", now))
+        self._window: deque[list[float | None]] = deque(maxlen=WINDOW_STEPS)
+        self._reviewed: object = None
+        self._conflicts: list[Finding] = []
         self._unsaved: dict[int, Incident] = {}
         self._stepped_at = now
 
@@ -65,7 +81,10 @@ class Assurance:
             (self.step, self.config.step),
             (self.probe, TICK_S),
             (self.maintain, _MAINTAIN_S),
+            (self.fabric.read_new_switches, TICK_S),
+            (self.fabric.audit, _AGE_S),
             (self.age, _AGE_S),
+            (self._webhook.deliver, _AGE_S),
         ]
 
     def situation(self) -> Situation:
@@ -74,11 +93,13 @@ class Assurance:
             now,
             self.config,
             self.network,
-            fabric.classes,
-            fabric.routes,
+            fabric.blueprint.classes,
+            fabric.blueprint.routes,
             self._sample,
             self._compliance,
             self._forecast,
+            bool(fabric.hands_off),
+            self.controls.paused,
         )
 
     def switch_up(self, dpid: int, ports: dict[int, Port]) -> bool:
@@ -123,7 +144,9 @@ class Assurance:
         if self.fabric.hands_off:
             self.network.assume_declared_links(now)
         self.network.age(now)
-        self.network.hosts.age(now, {detour.host for detour in self.fabric.overlay.detours})
+        self.controls.drain()
+        self.network.hosts.age(now, {detour.host for detour in self.fabric.blueprint.overlay.detours})
+        self._review(now)
 
     def step(self) -> None:
         started = self._scheduler.now()
@@ -137,8 +160,9 @@ class Assurance:
         )
         self.steps, self.late_steps, self._stepped_at = self.steps + 1, self.late_steps + self.late, started
         acted_on = {each.incident_id for each in self.desk.live.values() if each.approved_at}
+        known = dict(self.incidents.open)
         for incident in self.incidents.update(self.situation(), self._explain, acted_on):
-            self._note(incident)
+            self._note(incident, known.get(incident.id))
         self._save_incidents()
         for number, advice in self.desk.step(self.incidents.open, self.incidents.confirmed).items():
             if advice != (incident := self.incidents.open[number]).advice:
@@ -148,6 +172,7 @@ class Assurance:
     def _assess(self, sample: Sample) -> None:
         if self._forecaster:
             row = {name: reading.value for name, reading in sample.kpis.items() if reading.value is not None}
+            self._window.append([row.get(kpi) for kpi in self._forecaster.manifest.kpis])
             self._forecast = self._forecaster.step(row)
         alerting = (
             {name for name, each in self._forecast.intents.items() if each.alert} if self._forecast else set()
@@ -163,12 +188,33 @@ class Assurance:
             for name, intent in self.config.intents.items()
         }
 
+    def _review(self, now: float) -> None:
+        """Reports what works against the intents, each thing once."""
+        blueprint = self.fabric.blueprint
+        if self._reviewed != blueprint.state:
+            self._reviewed = blueprint.state
+            self._conflicts = conflicts(self.config, self.network, blueprint.classes, blueprint.routes)
+        before, self.findings = set(self.findings), [*self._conflicts, *interference(self.fabric, now)]
+        for finding in self.findings:
+            if finding not in before:
+                LOG.warning("%s: %s", finding.subject, finding.message)
+                self.store.note(now, CONTROLLER, finding.subject, finding.kind, finding.message)
+
+    def _inputs(self, incident: Incident, others: list[Remediation]) -> bytes:
+        return record_inputs(self.settings, self.situation(), list(self._window), incident, others)
+
     def _explain(self, intent: str) -> Explanation:
         assert self._forecaster
         return self._forecaster.explain(intent)
 
-    def _note(self, incident: Incident) -> None:
+    def _note(self, incident: Incident, before: Incident | None) -> None:
         self._unsaved[incident.id] = incident
+        if before and (before.state, before.cause, before.victims) == (
+            incident.state,
+            incident.cause,
+            incident.victims,
+        ):
+            return
         victims = ", ".join(incident.victims) or "none"
         LOG.info("incident %s is %s: %s; victims: %s", incident.id, incident.state, incident.cause, victims)
 
@@ -176,6 +222,7 @@ class Assurance:
         """One that cannot be stored now is tried again in the next step."""
         for number, incident in list(self._unsaved.items()):
             self.store.save_incident(incident)
+            self._webhook.send(incident)
             del self._unsaved[number]
 
     def _save_network(self, snapshot: Snapshot) -> None:

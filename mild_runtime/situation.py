@@ -21,6 +21,9 @@ class Situation:
     sample: Sample
     compliance: dict[str, Compliance]
     forecast: Forecast | None
+    hands_off: bool = False
+    """Whether we may not write to the switches at all."""
+    paused: bool = False
 
     def is_forecast(self, intent: str) -> bool:
         """Whether the model covers the intent."""

@@ -6,6 +6,9 @@ rules:
     try: [reroute, limit]
   - when: {link: [lossy, slow]}
     try: [reroute]
+  # Admission limits drop a service's own requests, so none is allowed until you add a rule such as:
+  # - when: {cause: api, leading_kpi: [cpu_pct, api_latency]}
+  #   try: [admit]
 
 # With `mode: auto` these are applied without asking. A limit drops traffic, so it waits for approval.
 standing:

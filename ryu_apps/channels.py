@@ -11,8 +11,18 @@ from eventlet.event import Event
 from ryu.ofproto import ofproto_v1_3 as ofp
 from ryu.ofproto import ofproto_v1_3_parser as parser
 
-from mild_runtime.network.pipeline import Table
-from mild_runtime.network.rules import COOKIE, COOKIE_MASK, KIND_MASK, METER_IDS, Change, Kind, Tables, cookie
+from mild_runtime.network.graph import Features
+from mild_runtime.network.rules import (
+    COOKIE,
+    COOKIE_MASK,
+    KIND_MASK,
+    METER_IDS,
+    Change,
+    Kind,
+    Table,
+    Tables,
+    cookie,
+)
 from mild_runtime.network.switches import FlowCount, PortStatsReply
 from ryu_apps import messages
 from ryu_apps.messages import Encoded
@@ -39,7 +49,6 @@ class _Exchange:
 
     round: _Round
     xids: list[int]
-    sent_at: float
     parts: list[bytes] = field(default_factory=list)
     size: int = 0
     error: str | None = None
@@ -57,8 +66,7 @@ class _Exchange:
 class _Channel:
     datapath: Any
     pending: dict[int, _Exchange] = field(default_factory=dict)
-    best_round_trip: float | None = None
-    has_meters: bool | None = None
+    features: Features | None = None
 
 
 class Channels:
@@ -97,10 +105,7 @@ class Channels:
                 exchange.parts.append(message)
                 more = bool(message[11] & ofp.OFPMPF_REPLY_MORE)
         if xid == exchange.xids[-1] and not more:
-            now = self._now()
-            round_trip = now - exchange.sent_at
-            channel.best_round_trip = min(round_trip, channel.best_round_trip or round_trip)
-            exchange.end(now)
+            exchange.end(self._now())
         return True
 
     def change(self, changes: Mapping[int, Sequence[Change]]) -> dict[int, str]:
@@ -117,15 +122,20 @@ class Channels:
         return {dpid: fault for dpid, fault in faults.items() if fault}
 
     def read_tables(self, dpids: Collection[int], kind: Kind | None = None) -> dict[int, Tables]:
-        self._ask_for_meter_support(dpids)
+        self._ask_for_features(dpids)
         only = {} if kind is None else {"cookie": cookie(kind), "cookie_mask": KIND_MASK}
         flows = self._dump(dpids, lambda datapath: parser.OFPFlowStatsRequest(datapath, **only))
-        metered = [dpid for dpid in flows if self.has_meters(dpid)]
+        metered = {dpid for dpid in flows if self.features(dpid).meters}
         meters = self._dump(metered, parser.OFPMeterConfigStatsRequest)
+        grouped = {dpid for dpid in flows if self.features(dpid).failover}
+        groups = self._dump(grouped, parser.OFPGroupDescStatsRequest)
         return {
-            dpid: Tables(messages.decode_flows(stats), messages.decode_meters(meters.get(dpid, ())))
-            for dpid, stats in flows.items()
-            if dpid in meters or dpid not in metered
+            dpid: Tables(
+                messages.decode_flows(flows[dpid]),
+                messages.decode_meters(meters.get(dpid, ())),
+                messages.decode_groups(groups.get(dpid, ())),
+            )
+            for dpid in flows.keys() - (metered - meters.keys()) - (grouped - groups.keys())
         }
 
     def read_port_stats(self, dpids: Collection[int], timeout: float) -> dict[int, PortStatsReply]:
@@ -152,19 +162,22 @@ class Channels:
         channel = self._channels.get(dpid)
         return bool(channel and _send(channel.datapath, messages.probes_out(frame, sources)))
 
-    def has_meters(self, dpid: int) -> bool:
-        return bool(dpid in self._channels and self._channels[dpid].has_meters)
+    def features(self, dpid: int) -> Features:
+        channel = self._channels.get(dpid)
+        return channel.features if channel and channel.features else Features()
 
-    def control_delay(self, dpid: int) -> float:
-        return (self._channels[dpid].best_round_trip or 0.0) / 2 if dpid in self._channels else 0.0
-
-    def _ask_for_meter_support(self, dpids: Collection[int]) -> None:
-        unasked = {d: c for d in dpids if (c := self._channels.get(d)) and c.has_meters is None}
-        answers = self._dump(unasked, parser.OFPMeterFeaturesStatsRequest)
+    def _ask_for_features(self, dpids: Collection[int]) -> None:
+        """A switch that lacks one refuses the question, which counts as no."""
+        unasked = {d: c for d in dpids if (c := self._channels.get(d)) and c.features is None}
+        meters = self._dump(unasked, parser.OFPMeterFeaturesStatsRequest)
+        groups = self._dump(unasked, parser.OFPGroupFeaturesStatsRequest)
         for dpid, channel in unasked.items():
-            channel.has_meters = any(
-                each.max_meter >= METER_IDS[-1] and each.band_types & 1 << ofp.OFPMBT_DROP
-                for each in answers.get(dpid, ())
+            channel.features = Features(
+                meters=any(
+                    each.max_meter >= METER_IDS[-1] and each.band_types & 1 << ofp.OFPMBT_DROP
+                    for each in meters.get(dpid, ())
+                ),
+                failover=any(each.types & 1 << ofp.OFPGT_FF for each in groups.get(dpid, ())),
             )
 
     def _dump(
@@ -177,8 +190,9 @@ class Channels:
         for dpid, exchange in self._exchange(requests, timeout).items():
             if not exchange.error:
                 try:
+                    parts = [_parse(datapaths[dpid], part).body for part in exchange.parts]
                     bodies[dpid] = [
-                        each for part in exchange.parts for each in _parse(datapaths[dpid], part).body
+                        each for body in parts for each in (body if isinstance(body, list) else [body])
                     ]
                 except Exception as error:  # Ryu's parsers raise whatever a malformed field leads to.
                     LOG.warning("switch %s sent a reply that cannot be read: %r", dpid, error)
@@ -191,7 +205,7 @@ class Channels:
         for dpid, batch in requests.items():
             if channel := self._channels.get(dpid):
                 xids = _send(channel.datapath, batch)
-                exchange = exchanges[dpid] = _Exchange(this_round, xids, self._now())
+                exchange = exchanges[dpid] = _Exchange(this_round, xids)
                 this_round.waiting += bool(xids)
                 channel.pending.update(dict.fromkeys(xids, exchange))
                 sent.append((channel, exchange))

@@ -11,14 +11,19 @@ from ryu.ofproto import ofproto_v1_3_parser as parser
 
 from mild_runtime.network.graph import Port
 from mild_runtime.network.rules import (
+    CONTROLLER,
     COOKIE,
     COOKIE_MASK,
+    Bucket,
     Change,
     DeleteFlow,
+    DeleteGroup,
     DeleteMeter,
     Flow,
     FlowKey,
+    Group,
     SetFlow,
+    SetGroup,
     SetMeter,
     match,
 )
@@ -53,6 +58,15 @@ def encode_change(datapath: Any, change: Change) -> Encoded:
             )
         case DeleteMeter(number):
             return encode(parser.OFPMeterMod(datapath, ofp.OFPMC_DELETE, 0, number))
+        case SetGroup(number, buckets, exists):
+            listed = [
+                parser.OFPBucket(watch_port=each.watch, actions=_actions(each.set_destination, [each.output]))
+                for each in buckets
+            ]
+            command = ofp.OFPGC_MODIFY if exists else ofp.OFPGC_ADD
+            return encode(parser.OFPGroupMod(datapath, command, ofp.OFPGT_FF, number, listed))
+        case DeleteGroup(number):
+            return encode(parser.OFPGroupMod(datapath, ofp.OFPGC_DELETE, ofp.OFPGT_FF, number))
 
 
 def port_stats_request() -> Encoded:
@@ -70,7 +84,7 @@ def _packet_out_head(sources: tuple[tuple[int, bytes], ...]) -> bytes:
     """Packed by hand: Ryu's action objects cost a millisecond for a switch of 48 ports."""
     actions = b"".join(
         struct.pack("!HHI6s2x", ofp.OFPAT_SET_FIELD, 16, ofp.OXM_OF_ETH_SRC, source)
-        + struct.pack(ofp.OFP_ACTION_OUTPUT_PACK_STR, ofp.OFPAT_OUTPUT, 16, port, 0)
+        + struct.pack(ofp.OFP_ACTION_OUTPUT_PACK_STR, ofp.OFPAT_OUTPUT, 16, port, _HEADERS_ONLY)
         for port, source in sources
     )
     return (
@@ -106,6 +120,17 @@ def decode_meters(configs: Iterable[Any]) -> dict[int, int]:
     return {each.meter_id: each.bands[0].rate if each.bands else 0 for each in configs}
 
 
+def decode_groups(descriptions: Iterable[Any]) -> dict[int, Group]:
+    groups = {}
+    for each in descriptions:
+        read = [(bucket.watch_port, _read_actions(bucket.actions)) for bucket in each.buckets]
+        buckets = [Bucket(watch, done[1][0], done[0]) for watch, done in read if done and len(done[1]) == 1]
+        groups[each.group_id] = (
+            tuple(buckets) if each.type == ofp.OFPGT_FF and len(buckets) == len(read) else ()
+        )
+    return groups
+
+
 def describe_error(error: Any) -> str:
     if error.type == ofp.OFPET_EXPERIMENTER:
         return "it refused a message with a vendor's error"
@@ -121,13 +146,13 @@ def _instructions(flow: Flow) -> list[Any]:
     instructions = []
     if flow.meter is not None:
         instructions.append(parser.OFPInstructionMeter(flow.meter))
-    for kind, ports in (
-        (ofp.OFPIT_APPLY_ACTIONS, flow.copy_to),
-        (ofp.OFPIT_WRITE_ACTIONS, () if flow.output is None else (flow.output,)),
+    for kind, actions in (
+        (ofp.OFPIT_APPLY_ACTIONS, _actions(flow.set_destination, flow.copy_to)),
+        (ofp.OFPIT_WRITE_ACTIONS, _actions(None, [flow.output] if flow.output else [])),
+        (ofp.OFPIT_WRITE_ACTIONS, [parser.OFPActionGroup(flow.group)] if flow.group else []),
     ):
-        if ports:
-            outputs = [parser.OFPActionOutput(port, _HEADERS_ONLY) for port in ports]
-            instructions.append(parser.OFPInstructionActions(kind, outputs))
+        if actions:
+            instructions.append(parser.OFPInstructionActions(kind, actions))
     if flow.metadata:
         instructions.append(parser.OFPInstructionWriteMetadata(*flow.metadata))
     if flow.goto is not None:
@@ -135,23 +160,43 @@ def _instructions(flow: Flow) -> list[Any]:
     return instructions
 
 
+def _actions(destination: str | None, ports: Iterable[int]) -> list[Any]:
+    rewrite = [parser.OFPActionSetField(eth_dst=destination)] if destination else []
+    return rewrite + [
+        parser.OFPActionOutput(port, _HEADERS_ONLY if port == CONTROLLER else 0) for port in ports
+    ]
+
+
+def _read_actions(actions: list[Any]) -> tuple[str | None, tuple[int, ...]] | None:
+    """The inverse of `_actions`, or None for anything else."""
+    destination = None
+    if actions and isinstance(actions[0], parser.OFPActionSetField) and actions[0].key == "eth_dst":
+        destination, actions = actions[0].value, actions[1:]
+    if not all(isinstance(action, parser.OFPActionOutput) for action in actions):
+        return None
+    return destination, tuple(action.port for action in actions)
+
+
 def _flow(stats: Any) -> Flow:
-    effect: dict[str, Any] = {"other": "a timeout"} if stats.idle_timeout or stats.hard_timeout else {}
+    effect: dict[str, Any] = {"expires": bool(stats.idle_timeout or stats.hard_timeout)}
     for instruction in stats.instructions:
         actions = getattr(instruction, "actions", [])
-        ports = tuple(action.port for action in actions if isinstance(action, parser.OFPActionOutput))
+        done = _read_actions(actions)
+        writes_one = instruction.type == ofp.OFPIT_WRITE_ACTIONS and len(actions) == 1
         if instruction.type == ofp.OFPIT_METER:
             effect["meter"] = instruction.meter_id
         elif instruction.type == ofp.OFPIT_WRITE_METADATA:
             effect["metadata"] = (instruction.metadata, instruction.metadata_mask)
         elif instruction.type == ofp.OFPIT_GOTO_TABLE:
             effect["goto"] = instruction.table_id
-        elif instruction.type == ofp.OFPIT_APPLY_ACTIONS and len(ports) == len(actions):
-            effect["copy_to"] = ports
-        elif instruction.type == ofp.OFPIT_WRITE_ACTIONS and len(ports) == len(actions) == 1:
-            effect["output"] = ports[0]
+        elif instruction.type == ofp.OFPIT_APPLY_ACTIONS and done:
+            effect["set_destination"], effect["copy_to"] = done
+        elif writes_one and isinstance(actions[0], parser.OFPActionOutput):
+            effect["output"] = actions[0].port
+        elif writes_one and isinstance(actions[0], parser.OFPActionGroup):
+            effect["group"] = actions[0].group_id
         else:
-            effect["other"] = "other actions"
+            effect["other"] = True
     return Flow(stats.cookie, **effect)
 
 

@@ -77,13 +77,18 @@ class Intent(Section):
     traffic: Traffic | None = None
     priority: int = Field(0, ge=0, le=1_000_000)
     cap: Rate | None = None
+    path: list[str] = Field(default_factory=list)
+    """Under external forwarding: the switches that the other app takes its requests through."""
+    steer: bool = False
+    """Under external forwarding: whether our detours may bypass the other app for this traffic."""
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
         if not self.objective and not self.traffic:
             raise ValueError("needs an objective, such as 'api_latency < 300', or traffic")
-        if self.cap and not self.traffic:
-            raise Misplaced(["cap"], "needs traffic to apply to")
+        for key in ("cap", "path", "steer"):
+            if getattr(self, key) and not self.traffic:
+                raise Misplaced([key], "needs traffic to apply to")
         return self
 
 
@@ -99,6 +104,7 @@ class Config(Section):
     model: str | None = None
     policy: str | None = None
     prometheus: Url | None = None
+    webhook: Url | None = None
     kpis: dict[Name, Kpi] = Field(default_factory=dict)
     intents: dict[Name, Intent] = Field(default_factory=dict)
     limitable: dict[Name, Limitable] = Field(default_factory=dict)

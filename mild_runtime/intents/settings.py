@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,6 +26,11 @@ class Settings:
     policy: Policy = field(default_factory=load_policy)
     bundle: Bundle | None = None
 
+    @cached_property
+    def digest(self) -> str:
+        model = self.bundle and self.bundle.manifest
+        return sha256(repr((self.config, self.description, self.policy, model)).encode()).hexdigest()
+
 
 def load_settings(path: Path | None) -> Settings:
     if path is None:
@@ -38,7 +45,7 @@ def load_settings(path: Path | None) -> Settings:
     if config.network.file:
         description = load_description(named(["network", "file"], config.network.file, "topology"))
     policy_file = named(["policy"], config.policy, "policies") if config.policy else None
-    policy = load_policy(policy_file, list(config.intents))
+    policy = load_policy(policy_file, list(config.intents), config.columns, description)
     if config.model:
         folder = named(["model"], config.model, "models")
         bundle = _placed(file, ["model"], lambda: load_bundle(folder))

@@ -61,6 +61,16 @@ class Description(Section):
             raise ValueError(f"no switch is named {name!r}{did_you_mean(name, list(self.switches))}")
         return Endpoint(self.switches[name].dpid, int(port))
 
+    def locate(self, text: str) -> int | Endpoint:
+        """A switch or a `switch:port`, where a switch that the file does not name goes by its dpid."""
+        name, port = (text, None) if text in self.switches or ":" not in text else text.rsplit(":", 1)
+        if name not in self.switches and not (name.isdecimal() and len(name) <= 20):
+            raise ValueError(f"no switch is named {name!r}{did_you_mean(name, list(self.switches))}")
+        dpid = self.switches[name].dpid if name in self.switches else int(name)
+        if port is not None and not (port.isdecimal() and len(port) <= 10):
+            raise ValueError(f"{text!r} is not a switch and a port number, such as s1:2")
+        return dpid if port is None else Endpoint(dpid, int(port))
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         names: dict[int, str] = {}

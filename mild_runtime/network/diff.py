@@ -7,28 +7,42 @@ and deleted from the source inwards, so that after any prefix a packet only meet
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import IntEnum, auto
 
 from mild_runtime.network.rules import (
+    GROUP_IDS,
     METER_IDS,
     Change,
     DeleteFlow,
+    DeleteGroup,
     DeleteMeter,
     Kind,
     SetFlow,
+    SetGroup,
     SetMeter,
     Tables,
 )
 
 
 class _Stage(IntEnum):
-    SET_METERS = 0
-    SET_FLOWS = 1
-    SET_DETOURS = 2
-    DELETE_DETOURS = 3
-    DELETE_FLOWS = 4
-    DELETE_METERS = 5
-    """Last, because deleting a meter deletes the flows that use it."""
+    SET_METERS = auto()
+    SET_BACKUPS = auto()
+    SET_GROUPS = auto()
+    SET_FLOWS = auto()
+    SET_DETOURS = auto()
+    DELETE_DETOURS = auto()
+    DELETE_FLOWS = auto()
+    DELETE_GROUPS = auto()
+    DELETE_BACKUPS = auto()
+    DELETE_METERS = auto()
+    """Deleting a meter or a group deletes the flows that use it, so those go first."""
+
+
+_STAGES_OF_KIND: dict[int, tuple[_Stage, _Stage]] = {
+    Kind.DETOUR: (_Stage.SET_DETOURS, _Stage.DELETE_DETOURS),
+    Kind.BACKUP: (_Stage.SET_BACKUPS, _Stage.DELETE_BACKUPS),
+}
+_ORDINARY = (_Stage.SET_FLOWS, _Stage.DELETE_FLOWS)
 
 
 @dataclass(frozen=True)
@@ -41,7 +55,7 @@ class Phase:
 
 
 def diff(desired: Mapping[int, Tables], observed: Mapping[int, Tables]) -> list[Phase]:
-    """Covers the observed switches. Flows and meters that are not ours are left alone."""
+    """Covers the observed switches. Rules that are not ours are left alone."""
     staged: dict[tuple[_Stage, int], dict[int, list[Change]]] = defaultdict(lambda: defaultdict(list))
     for dpid, have in observed.items():
         want = desired.get(dpid, Tables())
@@ -50,21 +64,27 @@ def diff(desired: Mapping[int, Tables], observed: Mapping[int, Tables]) -> list[
         for number, rate in want.meters.items():
             if have.meters.get(number) != rate:
                 staged[_Stage.SET_METERS, 0][dpid].append(SetMeter(number, rate, number in have.meters))
+        for number, group in want.groups.items():
+            if have.groups.get(number) != group:
+                staged[_Stage.SET_GROUPS, 0][dpid].append(SetGroup(number, group, number in have.groups))
         for key, flow in want.flows.items():
             present = have.flows.get(key)
             if present != flow and (present is None or present.ours):
-                stage = _Stage.SET_DETOURS if flow.kind == Kind.DETOUR else _Stage.SET_FLOWS
+                stage, _ = _STAGES_OF_KIND.get(flow.kind, _ORDINARY)
                 staged[stage, flow.depth][dpid].append(SetFlow(key, flow))
         for key, flow in have.flows.items():
             if flow.ours and key not in want.flows:
-                stage = _Stage.DELETE_DETOURS if flow.kind == Kind.DETOUR else _Stage.DELETE_FLOWS
+                _, stage = _STAGES_OF_KIND.get(flow.kind, _ORDINARY)
                 staged[stage, -flow.depth][dpid].append(DeleteFlow(key))
+        for number in have.groups:
+            if number in GROUP_IDS and number not in want.groups:
+                staged[_Stage.DELETE_GROUPS, 0][dpid].append(DeleteGroup(number))
         for number in have.meters:
             if number in METER_IDS and number not in want.meters:
                 staged[_Stage.DELETE_METERS, 0][dpid].append(DeleteMeter(number))
     order = sorted(staged)
     stages_before = [None, *(stage for stage, _ in order)]
     return [
-        Phase(dict(staged[key]), drain=before is _Stage.DELETE_DETOURS)
+        Phase(dict(staged[key]), drain=before is _Stage.DELETE_DETOURS or key[0] is _Stage.DELETE_BACKUPS)
         for key, before in zip(order, stages_before, strict=False)
     ]

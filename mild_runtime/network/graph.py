@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from mild_runtime.network.description import MAX_PORT, Description, Endpoint, LinkDescription
 from mild_runtime.network.hosts import Host, Hosts
@@ -40,13 +41,18 @@ class Port:
     role: Role = Role.NEW
 
 
+class Features(NamedTuple):
+    meters: bool = False
+    failover: bool = False
+
+
 @dataclass
 class Switch:
     ports: dict[int, Port] = field(default_factory=dict)
     transit: bool = False
     """Whether paths may pass through it. Not while we cannot change its rules."""
     lost_at: float | None = None
-    has_meters: bool = False
+    features: Features = field(default_factory=Features)
 
     @property
     def connected(self) -> bool:
@@ -84,16 +90,16 @@ class Network:
         for declared in description.links:
             a, b = map(description.endpoint, declared.ends)
             self.declared |= {a: (b, declared), b: (a, declared)}
-        self._pinned = description.pinned
-        self._changes = 0
+        self.description = description
+        self.drained: tuple[frozenset[Endpoint], frozenset[int]] = (frozenset(), frozenset())
+        self.wiring_version = 0
+        """Like `version`, but blind to hosts."""
         self._heard: dict[Endpoint, float] = {}
-        for switch in self.switches.values():
-            switch.lost_at = now + START_GRACE_S - RECONNECT_GRACE_S
 
     @property
     def version(self) -> int:
         """Grows with every change that may alter a path or a rule."""
-        return self._changes + self.hosts.version
+        return self.wiring_version + self.hosts.version
 
     @property
     def links(self) -> list[Link]:
@@ -124,8 +130,13 @@ class Network:
         switch = self.switches.get(end.dpid)
         return switch.ports.get(end.port) if switch else None
 
+    def await_switches(self, now: float) -> None:
+        """After a restart, the switches of the snapshot are away but expected."""
+        for switch in self.switches.values():
+            switch.lost_at = now + START_GRACE_S - RECONNECT_GRACE_S
+
     def admits(self, dpid: int) -> bool:
-        return not self._pinned or dpid in self.names
+        return not self.description.pinned or dpid in self.names
 
     def connect(self, dpid: int, ports: dict[int, Port], now: float) -> None:
         switch = self.switches.setdefault(dpid, Switch())
@@ -133,7 +144,7 @@ class Network:
         for number in switch.ports.keys() | ports.keys():
             self._heard.pop(Endpoint(dpid, number), None)
             self.set_port(Endpoint(dpid, number), ports.get(number), now)
-        self._changes += 1
+        self.wiring_version += 1
 
     def disconnect(self, dpid: int, now: float) -> None:
         self.switches[dpid].lost_at = now
@@ -145,12 +156,21 @@ class Network:
             self._forget_cabling(Endpoint(dpid, number))
 
     def set_transit(self, dpid: int, transit: bool) -> None:
-        self._changes += self.switches[dpid].transit != transit
+        self.wiring_version += self.switches[dpid].transit != transit
         self.switches[dpid].transit = transit
 
-    def set_has_meters(self, dpid: int, has_meters: bool) -> None:
-        self._changes += self.switches[dpid].has_meters != has_meters
-        self.switches[dpid].has_meters = has_meters
+    def set_features(self, dpid: int, features: Features) -> None:
+        self.wiring_version += self.switches[dpid].features != features
+        self.switches[dpid].features = features
+
+    def set_drained(self, ports: frozenset[Endpoint], switches: frozenset[int]) -> None:
+        self.wiring_version += self.drained != (ports, switches)
+        self.drained = (ports, switches)
+
+    def is_drained(self, link: Link) -> bool:
+        """Under maintenance, itself or a switch at its end."""
+        ports, switches = self.drained
+        return any(end in ports or end.dpid in switches for end in (link.a, link.b))
 
     def set_port(self, end: Endpoint, port: Port | None, now: float) -> None:
         """Takes a port's description, or None when it is deleted."""
@@ -164,7 +184,7 @@ class Network:
         self.hosts.forget_at(end)
         if link := self.link_at.get(end):
             self._set_state(link, LinkState.DOWN, now)
-        self._changes += 1
+        self.wiring_version += 1
 
     def hear(self, sender: Endpoint, receiver: Endpoint, now: float) -> None:
         """A frame that left `sender` came in at `receiver`."""
@@ -233,7 +253,7 @@ class Network:
         for each in ends:
             self.link_at.pop(each, None)
             self.hosts.forget_at(each)
-        self._changes += link is not None
+        self.wiring_version += link is not None
         self._set_role(ends, Role.NEW)
 
     def _set_state(self, link: Link, state: LinkState, now: float) -> None:
@@ -241,10 +261,10 @@ class Network:
             LOG.info("link %s is %s", self.link_name(link), state)
             link.state, link.since = state, now
             self._set_role([link.a, link.b], Role.NEW if state is LinkState.DOWN else Role.LINK)
-            self._changes += 1
+            self.wiring_version += 1
 
     def _set_role(self, ends: Iterable[Endpoint], role: Role) -> None:
         for end in ends:
             if (port := self.port(end)) and end.port <= MAX_PORT and port.role is not role:
                 port.role = role
-                self._changes += 1
+                self.wiring_version += 1

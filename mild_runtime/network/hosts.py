@@ -23,6 +23,11 @@ class HostKey(NamedTuple):
     mac: str
     vlan: int | None
 
+    @property
+    def vlan_vid(self) -> int:
+        """As OpenFlow matches it, with a bit that says that a tag is present."""
+        return 0 if self.vlan is None else 0x1000 | self.vlan
+
 
 class Sighting(NamedTuple):
     key: HostKey

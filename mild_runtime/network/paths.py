@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 from zlib import crc32
 
@@ -27,6 +28,7 @@ class Paths:
         self.far_end: dict[Endpoint, Endpoint] = {}
         self._cheapest: dict[tuple[int, int], tuple[float, int]] = {}
         self._trees: dict[int, dict[int, NextHop]] = {}
+        self._ways_around: dict[tuple[Endpoint, int], tuple[Endpoint, ...] | None] = {}
         for link in network.links:
             if link.state is LinkState.DOWN or link.a in avoid or link.b in avoid:
                 continue
@@ -64,6 +66,28 @@ class Paths:
             source = self.far_end[hops[-1]].dpid
         return tuple(hops)
 
+    def around(self, hop: Endpoint, target: int) -> tuple[Endpoint, ...] | None:
+        """The hops from a link's near end to the target, over sound links other than that one."""
+
+        def usable(near: int, far: int) -> list[tuple[float, Endpoint]]:
+            edges = ((data["weight"], data["link"]) for data in self.graph[near][far].values())
+            return [
+                (cost, link.a if link.a.dpid == near else link.b)
+                for cost, link in edges
+                if cost < _LAST_RESORT and hop not in (link.a, link.b)
+            ]
+
+        def weight(near: int, far: int, _: object) -> float | None:
+            return min(offers)[0] if (offers := usable(near, far)) else None
+
+        if (hop, target) not in self._ways_around:
+            try:
+                _, switches = nx.bidirectional_dijkstra(self.graph, hop.dpid, target, weight)
+                self._ways_around[hop, target] = tuple(min(usable(*pair))[1] for pair in pairwise(switches))
+            except nx.NetworkXNoPath:
+                self._ways_around[hop, target] = None
+        return self._ways_around[hop, target]
+
     @cached_property
     def flooding_ports(self) -> set[Endpoint]:
         edges = nx.minimum_spanning_edges(self.graph, keys=False)
@@ -79,7 +103,9 @@ class Paths:
 
 def _cost(network: Network, link: Link) -> float:
     facts = network.facts(link)
-    doubts = (link.state is LinkState.HELD) + 100 * (link.state is LinkState.SILENT)
+    doubts = (
+        (link.state is LinkState.HELD) + 3 * network.is_drained(link) + 100 * (link.state is LinkState.SILENT)
+    )
     doubts += sum(10 * (not network.switches[end.dpid].transit) for end in (link.a, link.b))
     tie_break = crc32(repr((*link.a, *link.b)).encode()) / 2**32 * 1e-4
     return (facts.cost if facts else 1) + tie_break + doubts * _LAST_RESORT

@@ -2,43 +2,35 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from enum import IntEnum
 from typing import Any
-from zlib import crc32
 
 from mild_runtime.network import frames
 from mild_runtime.network.classes import Classes, TrafficClass
 from mild_runtime.network.description import Endpoint
+from mild_runtime.network.failover import Failover
 from mild_runtime.network.graph import Network, Role
-from mild_runtime.network.hosts import Host, HostKey
+from mild_runtime.network.hosts import Host
+from mild_runtime.network.paths import Paths
 from mild_runtime.network.routes import Limit, Route, Routes
 from mild_runtime.network.rules import (
+    CLASS_BITS,
     CONTROLLER,
     METER_IDS,
+    PORT_BITS,
     Flow,
     FlowKey,
     Kind,
     Match,
+    Table,
     Tables,
     cookie,
+    free_id,
     match,
 )
 
-# Metadata carries the class in its high half and the output port in its low half.
-CLASS_BITS, PORT_BITS = 0xFFFFFFFF << 32, 0xFFFFFFFF
 # Changes nothing. A last rule with no instruction would forward too, but is dumped as "actions=drop".
 _DONE = (0, PORT_BITS)
-_VLAN_PRESENT = 0x1000
 _FIRST_ROUTE_DEPTH = 2
-
-
-class Table(IntEnum):
-    PORT = 0
-    LEARN = 1
-    CAP = 2
-    CLASSIFY = 3
-    FORWARD = 4
-    EGRESS = 5
 
 
 PROBE_KEY = FlowKey(Table.PORT, 0xFFFF, match(eth_dst=frames.PROBE_DESTINATION))
@@ -50,16 +42,35 @@ def probe_rules(dpids: Iterable[int]) -> dict[int, Tables]:
     return {dpid: Tables({PROBE_KEY: PROBE_FLOW}) for dpid in dpids}
 
 
-def managed_rules(
-    network: Network, classes: Classes, routes: Routes, limits: Iterable[Limit], caps: Mapping[int, float]
-) -> dict[int, Tables]:
-    pipeline = _Pipeline(network, routes)
+def base_rules(network: Network, paths: Paths) -> dict[int, Tables]:
+    """Forwarding by destination, which knows nothing of intents."""
+    pipeline = _Pipeline(network, paths, probe_rules(network.switches))
     for dpid in network.switches:
         pipeline.add_switch(dpid)
     for host in network.hosts:
         pipeline.add_host(host)
+    return dict(pipeline.tables)
+
+
+def managed_rules(
+    base: Mapping[int, Tables],
+    network: Network,
+    classes: Classes,
+    routes: Routes,
+    limits: Iterable[Limit],
+    caps: Mapping[int, float],
+) -> dict[int, Tables]:
+    pipeline = _Pipeline(
+        network, routes.paths, {dpid: Tables(dict(each.flows)) for dpid, each in base.items()}
+    )
+    failover = Failover(network, routes.paths, pipeline.tables)
     for traffic in classes.by_id.values():
-        pipeline.add_class(traffic)
+        # The base route keeps its rules under a detour, so applying one only ever adds.
+        present = routes.of_class(traffic)
+        own = present + [routes.base(route) for route in present if route.key in routes.detours]
+        pipeline.add_class(traffic, own)
+        for route in own if traffic.intents else ():
+            failover.protect(route)
     for detour in routes.detours.values():
         pipeline.add_detour(detour)
     for number, rate in caps.items():
@@ -70,10 +81,10 @@ def managed_rules(
 
 
 class _Pipeline:
-    def __init__(self, network: Network, routes: Routes) -> None:
-        self.tables: dict[int, Tables] = defaultdict(Tables, probe_rules(network.switches))
+    def __init__(self, network: Network, paths: Paths, start: dict[int, Tables]) -> None:
+        self.tables: dict[int, Tables] = defaultdict(Tables, start)
         self._network = network
-        self._routes = routes
+        self._paths = paths
 
     def add_switch(self, dpid: int) -> None:
         def put(table: Table, priority: int, fields: Match, depth: int = 0, **effect: Any) -> None:
@@ -93,7 +104,8 @@ class _Pipeline:
         put(Table.LEARN, 4, match(eth_type=frames.LLDP))
         put(Table.CAP, 1, (), goto=Table.CLASSIFY)
         put(Table.CLASSIFY, 0, (), goto=Table.FORWARD)
-        put(Table.EGRESS, 1, (), metadata=_DONE)
+        put(Table.EGRESS, 1, (), 1, goto=Table.FAILOVER)
+        put(Table.FAILOVER, 1, (), metadata=_DONE)
 
         flood = []
         for number, port in sorted(self._network.switches[dpid].ports.items()):
@@ -101,7 +113,7 @@ class _Pipeline:
                 continue
             is_edge = port.role is Role.EDGE
             put(Table.PORT, 1, match(in_port=number), 1, goto=Table.LEARN if is_edge else Table.CLASSIFY)
-            if is_edge or (dpid, number) in self._routes.paths.flooding_ports:
+            if is_edge or (dpid, number) in self._paths.flooding_ports:
                 flood.append(number)
             else:
                 # Depth 0: a link is closed to floods before another opens, so no cycle ever exists.
@@ -110,41 +122,38 @@ class _Pipeline:
 
     def add_host(self, host: Host) -> None:
         dpid, port = host.at
-        source = {"in_port": port, "eth_src": host.key.mac, "vlan_vid": _vlan_vid(host.key)}
+        source = {"in_port": port, "eth_src": host.key.mac, "vlan_vid": host.key.vlan_vid}
         known = Flow(cookie(Kind.PIPELINE, 1), goto=Table.CAP)
         self._put(dpid, Table.LEARN, 2, match(**source), known)
         if not any(address.version == 4 for address in host.addresses):
             # Hosts with static ARP tables reveal their address only in ordinary packets.
             unnamed = match(**source, eth_type=frames.IPV4)
             self._put(dpid, Table.LEARN, 3, unnamed, known._replace(copy_to=(CONTROLLER,)))
-        fields = match(eth_dst=host.key.mac, vlan_vid=_vlan_vid(host.key))
+        fields = match(eth_dst=host.key.mac, vlan_vid=host.key.vlan_vid)
         self._put(dpid, Table.FORWARD, 10, fields, _forward(Kind.DESTINATION, port, 0))
-        for other, (towards, distance) in self._routes.paths.towards(dpid).items():
+        for other, (towards, distance) in self._paths.towards(dpid).items():
             self._put(other, Table.FORWARD, 10, fields, _forward(Kind.DESTINATION, towards, distance))
 
-    def add_class(self, traffic: TrafficClass) -> None:
-        routes = self._routes.of_class(traffic)
+    def add_class(self, traffic: TrafficClass, routes: list[Route]) -> None:
         mark = Flow(cookie(Kind.CLASS), metadata=(traffic.id << 32, CLASS_BITS), goto=Table.FORWARD)
         matches = traffic.pattern.matches()
-        for dpid in {dpid for route in routes if route.hops for dpid in route.switches}:
+        for dpid in {dpid for route in routes if route.hops is not None for dpid in route.switches}:
             for fields in matches:
                 self._put(dpid, Table.CLASSIFY, traffic.priority, fields, mark)
-        count = Flow(cookie(Kind.COUNT), metadata=_DONE)
-        for hop in {hop for route in routes for hop in route.hops or ()}:
+        count = Flow(cookie(Kind.COUNT, 1), goto=Table.FAILOVER)
+        for hop in {hop for route in routes if route.hops is not None for hop in (*route.hops, route.leaves)}:
             self._put(hop.dpid, Table.EGRESS, 2, match(metadata=(hop.port, PORT_BITS)), count)
             self._put(hop.dpid, Table.EGRESS, 3, _leaving(traffic.id, hop), count)
 
     def add_detour(self, detour: Route) -> None:
         """Matching the input port means that a packet already on its old path is never turned back."""
         assert detour.host and detour.hops
-        exits = [*detour.hops, detour.leaves]
-        entries = [detour.enters, *(self._routes.paths.far_end[hop] for hop in detour.hops)]
-        for distance, (entry, way_out) in enumerate(zip(entries[::-1], exits[::-1], strict=True)):
+        for entry, way_out, distance in detour.steps(self._paths):
             fields = match(
                 metadata=(detour.traffic << 32, CLASS_BITS),
                 in_port=entry.port,
                 eth_dst=detour.host.mac,
-                vlan_vid=_vlan_vid(detour.host),
+                vlan_vid=detour.host.vlan_vid,
             )
             self._put(entry.dpid, Table.FORWARD, 20, fields, _forward(Kind.DETOUR, way_out.port, distance))
 
@@ -163,16 +172,14 @@ class _Pipeline:
                 Table.EGRESS,
                 3,
                 _leaving(limit.traffic, limit.hop),
-                Flow(cookie(Kind.LIMIT), meter, metadata=_DONE),
+                Flow(cookie(Kind.LIMIT, 1), meter, goto=Table.FAILOVER),
             )
 
     def _meter(self, dpid: int, purpose: tuple[int, ...], bits_per_second: float) -> int | None:
         switch, meters = self._network.switches.get(dpid), self.tables[dpid].meters
-        if not switch or not switch.has_meters or len(meters) == len(METER_IDS):
+        if not switch or not switch.features.meters or len(meters) == len(METER_IDS):
             return None
-        index = crc32(repr(purpose).encode())
-        while (number := METER_IDS[index % len(METER_IDS)]) in meters:
-            index += 1
+        number = free_id(METER_IDS, purpose, lambda taken: taken not in meters)
         meters[number] = min(max(1, round(bits_per_second / 1000)), 2**32 - 1)
         return number
 
@@ -187,7 +194,3 @@ def _forward(kind: Kind, port: int, distance: int) -> Flow:
 
 def _leaving(traffic: int, hop: Endpoint) -> Match:
     return match(metadata=traffic << 32 | hop.port)
-
-
-def _vlan_vid(host: HostKey) -> int:
-    return 0 if host.vlan is None else _VLAN_PRESENT | host.vlan

@@ -1,7 +1,8 @@
 """Where each class of traffic goes, given base forwarding and the detours in force."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from mild_runtime.network.classes import Classes, TrafficClass
 from mild_runtime.network.description import Endpoint
@@ -19,7 +20,7 @@ class Route:
     host: HostKey | None
     leaves: Endpoint
     hops: tuple[Endpoint, ...] | None
-    """The port that it leaves by on each link; None when there is no path."""
+    """The port that it leaves by on each link; None when there is no path, or none that we know."""
 
     @property
     def key(self) -> tuple[int, Endpoint, HostKey | None]:
@@ -28,6 +29,12 @@ class Route:
     @property
     def switches(self) -> list[int]:
         return [hop.dpid for hop in (*(self.hops or ()), self.leaves)]
+
+    def steps(self, paths: Paths) -> Iterator[tuple[Endpoint, Endpoint, int]]:
+        """In each switch, the way in, the way out and the number of links still to go."""
+        hops = self.hops or ()
+        entries = [self.enters, *(paths.far_end[hop] for hop in hops)]
+        return zip(entries, [*hops, self.leaves], range(len(hops), -1, -1), strict=True)
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,8 @@ def why_broken(detour: Route, network: Network) -> str | None:
         link = network.link_at.get(hop)
         if not link or link.state is not LinkState.UP or link.far_end(hop).dpid != next_switch:
             return f"the link at {network.port_name(hop)} has failed"
+        if network.is_drained(link):
+            return f"the link at {network.port_name(hop)} is under maintenance"
     for dpid in detour.switches[1:-1]:
         if not network.switches[dpid].transit:
             return f"switch {network.name(dpid)} is not answering"
@@ -55,9 +64,20 @@ def why_broken(detour: Route, network: Network) -> str | None:
 
 
 class Routes:
-    def __init__(self, network: Network, classes: Classes, detours: Iterable[Route], managed: bool) -> None:
-        self.paths = Paths(network)
-        self.managed = managed
+    """`external` finds the other app's path, where another app forwards."""
+
+    def __init__(
+        self,
+        network: Network,
+        classes: Classes,
+        paths: Paths,
+        detours: Iterable[Route] = (),
+        external: Callable[[Route], tuple[Endpoint, ...] | None] | None = None,
+    ) -> None:
+        self.paths = paths
+        self.managed = external is None
+        self._external = external
+        self._hops: dict[str, set[Endpoint]] = {}
         self._network = network
         self._classes = classes
         self._routes: dict[int, list[Route]] = {}
@@ -84,13 +104,16 @@ class Routes:
             route for traffic in self._classes.of_intent.get(name, ()) for route in self.of_class(traffic)
         ]
 
-    def is_known(self, hops: tuple[Endpoint, ...] | None) -> bool:
-        """When another app forwards, we know its path only where it has no choice."""
-        return self.managed or (hops is not None and self.paths.is_only_way(hops))
-
     def hops_of(self, intent: str) -> set[Endpoint]:
-        paths = {route.hops for route in self.of_intent(intent)}
-        return {hop for hops in paths if hops and self.is_known(hops) for hop in hops}
+        if intent not in self._hops:
+            self._hops[intent] = {hop for route in self.of_intent(intent) for hop in route.hops or ()}
+        return self._hops[intent]
+
+    @cached_property
+    def switches(self) -> set[int]:
+        """Those that declared traffic passes through."""
+        routes = (route for traffic in self._classes.by_id.values() for route in self.of_class(traffic))
+        return {dpid for route in routes for dpid in route.switches}
 
     def all_connected(self, routes: Iterable[Route]) -> bool:
         known = self._network.switches
@@ -99,6 +122,8 @@ class Routes:
 
     def base(self, route: Route) -> Route:
         """The way that the same packets take with no detour."""
+        if self._external:
+            return replace(route, hops=self._external(route))
         return replace(route, hops=self.paths.hops(route.enters.dpid, route.leaves.dpid))
 
     def present(self, route: Route) -> Route:

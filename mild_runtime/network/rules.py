@@ -1,15 +1,20 @@
-"""Flows and meters as plain values."""
+"""Flows, groups and meters as plain values."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
+from zlib import crc32
 
-CONTROLLER = 0xFFFFFFFD
+IN_PORT, CONTROLLER, LOCAL = 0xFFFFFFF8, 0xFFFFFFFD, 0xFFFFFFFE
 COOKIE = 0x4D494C44_00000000
 """ASCII "MILD". The low half holds a kind (8 bits) and a depth (24 bits)."""
 COOKIE_MASK = 0xFFFFFFFF_00000000
 KIND_MASK = 0xFFFFFFFF_FF000000
 METER_IDS = range(0xE000, 0xF000)
+GROUP_IDS = range(0x4D000000, 0x4E000000)
+# Metadata carries the class of traffic in its high half and the output port in its low half.
+CLASS_BITS, PORT_BITS = 0xFFFFFFFF << 32, 0xFFFFFFFF
 
 Match = tuple[tuple[str, Any], ...]
 
@@ -17,6 +22,24 @@ Match = tuple[tuple[str, Any], ...]
 def match(**fields: object) -> Match:
     """Fields by their Ryu names, in an order that makes equal matches compare equal."""
     return tuple(sorted(fields.items()))
+
+
+def free_id(ids: range, purpose: object, is_free: Callable[[int], bool]) -> int:
+    """The same for the same purpose, so that a restart finds its own meters and groups."""
+    index = crc32(repr(purpose).encode())
+    while not is_free(ids[index % len(ids)]):
+        index += 1
+    return ids[index % len(ids)]
+
+
+class Table(IntEnum):
+    PORT = 0
+    LEARN = 1
+    CAP = 2
+    CLASSIFY = 3
+    FORWARD = 4
+    EGRESS = 5
+    FAILOVER = 6
 
 
 class Kind(IntEnum):
@@ -27,6 +50,7 @@ class Kind(IntEnum):
     DETOUR = 4
     COUNT = 5
     LIMIT = 6
+    BACKUP = 7
 
 
 class FlowKey(NamedTuple):
@@ -38,14 +62,17 @@ class FlowKey(NamedTuple):
 class Flow(NamedTuple):
     cookie: int
     meter: int | None = None
+    set_destination: str | None = None
     copy_to: tuple[int, ...] = ()
     """Ports that get the packet at once."""
     output: int | None = None
     """The port that gets it at the end of the pipeline, if no meter drops it."""
+    group: int | None = None
     metadata: tuple[int, int] | None = None
     goto: int | None = None
-    other: str = ""
-    """Whatever a switch reports that we never write."""
+    expires: bool = False
+    other: bool = False
+    """Whether it has actions that we never write."""
 
     @property
     def ours(self) -> bool:
@@ -63,6 +90,26 @@ class Flow(NamedTuple):
 
 def cookie(kind: Kind, depth: int = 0) -> int:
     return COOKIE | kind << 24 | depth
+
+
+class Bucket(NamedTuple):
+    watch: int
+    output: int
+    set_destination: str | None = None
+
+
+Group = tuple[Bucket, ...]
+"""Fast failover: the first bucket whose watched port is live. Empty for any other type of group."""
+
+
+class SetGroup(NamedTuple):
+    id: int
+    buckets: Group
+    exists: bool
+
+
+class DeleteGroup(NamedTuple):
+    id: int
 
 
 class SetFlow(NamedTuple):
@@ -84,15 +131,29 @@ class DeleteMeter(NamedTuple):
     id: int
 
 
-Change = SetFlow | DeleteFlow | SetMeter | DeleteMeter
+Change = SetFlow | DeleteFlow | SetMeter | DeleteMeter | SetGroup | DeleteGroup
 
 
 @dataclass
 class Tables:
-    """One switch's flows, and its meters' rates in kbit/s."""
+    """One switch's flows, groups, and meters' rates in kbit/s."""
 
     flows: dict[FlowKey, Flow] = field(default_factory=dict)
     meters: dict[int, int] = field(default_factory=dict)
+    groups: dict[int, Group] = field(default_factory=dict)
+
+    def ours(self) -> "Tables":
+        return Tables(
+            {key: flow for key, flow in self.flows.items() if flow.ours},
+            {number: rate for number, rate in self.meters.items() if number in METER_IDS},
+            {number: group for number, group in self.groups.items() if number in GROUP_IDS},
+        )
+
+    def theirs(self) -> "Tables":
+        """Others' flows, with every meter and group that they might use."""
+        return Tables(
+            {key: flow for key, flow in self.flows.items() if not flow.ours}, self.meters, self.groups
+        )
 
     def apply(self, change: Change) -> None:
         match change:
@@ -104,3 +165,7 @@ class Tables:
                 self.meters[number] = rate
             case DeleteMeter(number):
                 self.meters.pop(number, None)
+            case SetGroup(number, buckets, _):
+                self.groups[number] = buckets
+            case DeleteGroup(number):
+                self.groups.pop(number, None)

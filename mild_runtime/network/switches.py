@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from mild_runtime.network.graph import Features
 from mild_runtime.network.rules import Change, Kind, Tables
 
 
@@ -25,7 +26,7 @@ class Switches(Protocol):
         """Sends changes and waits for barriers. Gives the reason for each switch that did not confirm."""
 
     def read_tables(self, dpids: Collection[int], kind: Kind | None = None) -> dict[int, Tables]:
-        """Everyone's flows, or ours of one kind, and every meter."""
+        """Everyone's flows, or ours of one kind, and every meter and group."""
 
     def read_port_stats(self, dpids: Collection[int], timeout: float) -> dict[int, PortStatsReply]: ...
 
@@ -33,9 +34,7 @@ class Switches(Protocol):
         """Our flows in the egress table."""
 
     def emit(self, dpid: int, frame: bytes, sources: Mapping[int, bytes]) -> bool:
-        """Sends the frame out of each port, with that port's source address. False if it was not sent."""
+        """Sends the frame out of each port with that port's source address. False if it was not sent."""
 
-    def has_meters(self, dpid: int) -> bool: ...
-
-    def control_delay(self, dpid: int) -> float:
-        """Seconds one way between us and the switch."""
+    def features(self, dpid: int) -> Features:
+        """Known once its tables have been read."""

@@ -62,6 +62,7 @@ class SwitchView(Record):
     in_sync: bool
     fault: str | None
     has_meters: bool
+    has_failover_groups: bool
     ports: list[PortView]
 
 
@@ -108,11 +109,7 @@ def intent_view(name: str, situation: Situation) -> IntentView:
             time_to_failure_s=seconds,
         )
     routes = situation.routes.of_class(situation.classes.of_intent[name][0]) if intent.traffic else []
-    known = {
-        route.hops: route
-        for route in routes
-        if route.hops is not None and situation.routes.is_known(route.hops)
-    }
+    known = {route.hops: route for route in routes if route.hops is not None}
     unread = Reading.missing("not measured yet")
     return IntentView(
         name=name,
@@ -146,7 +143,8 @@ def topology(assurance: Assurance) -> Topology:
             connected=bool(known and known.connected),
             in_sync=fabric.in_sync(dpid),
             fault=fabric.fault(dpid),
-            has_meters=bool(known and known.has_meters),
+            has_meters=bool(known and known.features.meters),
+            has_failover_groups=bool(known and known.features.failover),
             ports=[PortView(number=n, **vars(port)) for n, port in sorted(known.ports.items())]
             if known
             else [],
@@ -163,7 +161,7 @@ def topology(assurance: Assurance) -> Topology:
     links |= {(link.a, link.b): link.state for link in network.links}
     return Topology(
         mode=assurance.config.mode,
-        forwarding="managed" if fabric.managed else "external",
+        forwarding="managed" if fabric.blueprint.managed else "external",
         notice=fabric.hands_off,
         switches=[switch_view(dpid) for dpid in sorted(network.switches.keys() | network.names.keys())],
         links=[link_view(a, b, state) for (a, b), state in sorted(links.items())],

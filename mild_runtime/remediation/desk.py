@@ -4,37 +4,34 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from mild_runtime.incidents.incident import Cause, CauseKind, Incident
+from mild_runtime.incidents.incident import Cause, Incident
 from mild_runtime.intents.compliance import State
 from mild_runtime.intents.config import Mode
-from mild_runtime.network.description import Endpoint
-from mild_runtime.network.fabric import Fabric, Overlay
+from mild_runtime.network.blueprint import Overlay
+from mild_runtime.network.diff import Phase
+from mild_runtime.network.fabric import Fabric
+from mild_runtime.network.rule_text import describe_change
 from mild_runtime.network.rules import Kind
 from mild_runtime.records import moment
 from mild_runtime.remediation import guards
-from mild_runtime.remediation.limit import plan_limit
-from mild_runtime.remediation.policy import Action, Policy
+from mild_runtime.remediation.advisor import advise
+from mild_runtime.remediation.policy import Policy
 from mild_runtime.remediation.remediation import (
     IN_FORCE,
     NEXT_STAGES,
     NoPlan,
-    Proposal,
     Remediation,
     Stage,
     Verdict,
 )
-from mild_runtime.remediation.reroute import plan_reroute
-from mild_runtime.remediation.verification import Watch, why_void
+from mild_runtime.remediation.verification import Watch
 from mild_runtime.situation import Situation
 from mild_runtime.store.database import Store
 
 LOG = logging.getLogger(__name__)
 
 CONTROLLER, STANDING_RULE = "controller", "standing rule"
-_PLANNERS: dict[Action, Callable[[Endpoint, Situation, Policy], Proposal]] = {
-    Action.REROUTE: plan_reroute,
-    Action.LIMIT: plan_limit,
-}
+_MAX_RULES_SHOWN = 500
 _RESUME_S = 30.0
 _HOUR_S = 3600.0
 
@@ -42,14 +39,29 @@ _HOUR_S = 3600.0
 class Refused(Exception):
     """A request that does not fit the remediation's state or the network's."""
 
+    def __init__(self, message: str, instead: Remediation | None = None) -> None:
+        super().__init__(message)
+        self.instead = instead
+
 
 class Desk:
-    def __init__(self, policy: Policy, store: Store, fabric: Fabric, look: Callable[[], Situation]) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        store: Store,
+        fabric: Fabric,
+        look: Callable[[], Situation],
+        inputs: Callable[[Incident, list[Remediation]], bytes],
+        announce: Callable[[Remediation], None],
+    ) -> None:
         self.live = {each.id: each for each in store.live_remediations()}
         self._policy = policy
         self._store = store
         self._fabric = fabric
         self._look = look
+        self._inputs = inputs
+        self._announce = announce
+        self._confirmed: dict[int, tuple[Incident, Cause]] = {}
         self._watches: dict[int, Watch] = {}
         self._started_at: float | None = None
         self._publish()
@@ -59,14 +71,15 @@ class Desk:
             remediation, situation = self._get(number), self._look()
             if remediation.state in IN_FORCE:
                 return remediation
+            if remediation.state is Stage.SUGGESTED and (why := self._why_stale(remediation, situation)):
+                remediation = self._move(remediation, Stage.EXPIRED, CONTROLLER, why)
+            if remediation.state is Stage.EXPIRED:
+                raise Refused(
+                    f"remediation {number} is out of date: {remediation.reason}", self._successor(remediation)
+                )
             self._require(remediation, Stage.APPLYING)
             if why := guards.not_now(situation):
                 raise Refused(f"remediation {number} cannot be applied now: {why}")
-            if why := self._why_stale(remediation, situation):
-                self._move(remediation, Stage.EXPIRED, CONTROLLER, why)
-                raise Refused(f"remediation {number} is out of date: {why}")
-            limited = remediation.action is Action.LIMIT
-            bystanders = [] if limited else remediation.touched
             applying = self._move(
                 remediation,
                 Stage.APPLYING,
@@ -75,9 +88,7 @@ class Desk:
                 approved_at=moment(situation.now),
                 generation=self._store.generation,
                 compliant_before=[
-                    name
-                    for name in bystanders
-                    if name in situation.compliance and situation.compliance[name].state is State.COMPLIANT
+                    n for n, each in situation.compliance.items() if each.state is State.COMPLIANT
                 ],
             )
             return self._carry_out(applying)
@@ -118,51 +129,55 @@ class Desk:
                     self._review(each, incidents.get(each.incident_id))
                 elif each.state is Stage.APPLIED and not self._fabric.hands_off:
                     self._watch(each)
-            advice = {number: self._suggest(incidents[number], cause) for number, cause in confirmed.items()}
+            self._confirmed = {number: (incidents[number], cause) for number, cause in confirmed.items()}
+            advice = {number: self._suggest(*each) for number, each in self._confirmed.items()}
             for each in list(self.live.values()):
                 if each.state is Stage.SUGGESTED and each.incident_id in confirmed:
                     self._approve_by_rule(each)
             return advice
 
     def _suggest(self, incident: Incident, cause: Cause) -> str | None:
-        situation = self._look()
-        if cause.kind is not CauseKind.LINK or not cause.hop:
-            return "No network action will help: no link on the paths shows congestion, loss or delay."
-        if why := guards.cannot_act(situation):
-            return f"Nothing is suggested: {why}."
-        ends = situation.network.ends(cause.hop)
-        earlier = [each for each in self._store.remediations_of(incident.id) if each.plan.hop in ends]
-        if any(each.state in NEXT_STAGES and each.verdict is None for each in earlier):
-            return None
-        reasons = []
-        for action in self._policy.actions_for(incident):
-            try:
-                _check_not_ruled_out(action, earlier)
-                proposal = _PLANNERS[action](cause.hop, situation, self._policy)
-                if why := guards.outdated(proposal, situation, self._policy, self.live.values()):
-                    raise NoPlan(why)
-            except NoPlan as why_not:
-                reasons.append(f"No {action}: {why_not}.")
-                continue
+        situation, earlier = self._look(), self._store.remediations_of(incident.id)
+        try:
+            proposal = advise(incident, cause, situation, self._policy, earlier, self.live.values())
+        except NoPlan as advice:
+            return str(advice)
+        if proposal:
+            rules, undo = map(
+                self._listing, self._fabric.blueprint.preview(proposal.plan.detours, proposal.plan.limits)
+            )
             suggestion = Remediation(
                 **dict(proposal),
                 id=self._store.last_remediation_id() + 1,
                 incident_id=incident.id,
-                evidence=f"{cause} ({cause.evidence})",
+                cause=cause,
+                rules=rules,
+                undo=undo,
                 created_at=moment(situation.now),
                 expires_at=moment(situation.now + self._policy.expire_after),
             )
-            self._keep(suggestion, CONTROLLER, suggestion.summary)
-            return None
-        return " ".join(reasons) or f"The policy has no action for a link that is {cause.condition}."
+            others = list(({each.id: each for each in earlier} | self.live).values())
+            self._keep(suggestion, CONTROLLER, suggestion.summary, self._inputs(incident, others))
+        return None
+
+    def _successor(self, stale: Remediation) -> Remediation | None:
+        if confirmed := self._confirmed.get(stale.incident_id):
+            self._suggest(*confirmed)
+        waiting = (each for each in self.live.values() if each.state is Stage.SUGGESTED)
+        return next((each for each in waiting if each.incident_id == stale.incident_id), None)
+
+    def _listing(self, phases: list[Phase]) -> list[str]:
+        changes = [(dpid, each) for phase in phases for dpid, own in phase.changes.items() for each in own]
+        name, more = self._fabric.network.name, len(changes) - _MAX_RULES_SHOWN
+        listing = [f"{name(dpid)}: {describe_change(each)}" for dpid, each in changes[:_MAX_RULES_SHOWN]]
+        return [*listing, f"and {more} more"] if more > 0 else listing
 
     def _review(self, suggestion: Remediation, incident: Incident | None) -> None:
-        situation = self._look()
         if incident is None:
             self._move(suggestion, Stage.EXPIRED, CONTROLLER, "the incident is over")
-        elif not incident.cause.hop or suggestion.plan.hop not in situation.network.ends(incident.cause.hop):
+        elif incident.cause.key != suggestion.cause.key:
             self._move(suggestion, Stage.EXPIRED, CONTROLLER, "the incident's cause has changed")
-        elif why := self._why_stale(suggestion, situation):
+        elif why := self._why_stale(suggestion, self._look()):
             self._move(suggestion, Stage.EXPIRED, CONTROLLER, why)
 
     def _why_stale(self, suggestion: Remediation, situation: Situation) -> str | None:
@@ -191,9 +206,11 @@ class Desk:
     def _watch(self, remediation: Remediation) -> None:
         situation = self._look()
         watch = self._watches.setdefault(remediation.id, Watch(self._policy))
-        if why := why_void(remediation, situation):
+        if why := guards.why_void(remediation.plan, situation):
             self._undo(remediation, Stage.RELEASED, CONTROLLER, why)
-        elif remediation.verdict is None and (judged := watch.verdict(remediation, situation)):
+        elif situation.paused:
+            return
+        elif judged := watch.verdict(remediation, situation):
             verdict, why = judged
             if verdict is Verdict.HELPED:
                 self._keep(remediation.but(verdict=verdict, reason=why), CONTROLLER, f"{verdict}: {why}")
@@ -216,7 +233,7 @@ class Desk:
                 if fault
                 else self._move(remediation, remediation.ends_as, CONTROLLER, remediation.reason)
             )
-        if fault := fault or why_void(remediation, self._look()):
+        if fault := fault or guards.why_void(remediation.plan, self._look()):
             return self._undo(remediation, Stage.FAILED, CONTROLLER, fault)
         return self._move(remediation, Stage.APPLIED, CONTROLLER)
 
@@ -239,8 +256,11 @@ class Desk:
         ended_at = None if stage in NEXT_STAGES else moment(self._look().now)
         return self._keep(remediation.but(state=stage, reason=why, ended_at=ended_at, **more), actor, why)
 
-    def _keep(self, remediation: Remediation, actor: str, note: str | None) -> Remediation:
-        self._store.save_remediation(remediation, self._look().now, actor, note)
+    def _keep(
+        self, remediation: Remediation, actor: str, note: str | None, inputs: bytes | None = None
+    ) -> Remediation:
+        self._store.save_remediation(remediation, self._look().now, actor, note, inputs)
+        self._announce(remediation)
         LOG.info("remediation %s is %s%s", remediation.id, remediation.state, f": {note}" if note else "")
         self.live[remediation.id] = remediation
         if remediation.state not in NEXT_STAGES:
@@ -253,16 +273,7 @@ class Desk:
         in_force = sorted(
             (each for each in self.live.values() if each.state in IN_FORCE), key=lambda each: each.id
         )
-        self._fabric.overlay = Overlay(
+        self._fabric.blueprint.overlay = Overlay(
             tuple(detour for each in in_force for detour in each.plan.detours),
             tuple(limit for each in in_force for limit in each.plan.limits),
         )
-
-
-def _check_not_ruled_out(action: Action, earlier: list[Remediation]) -> None:
-    for each in earlier:
-        if each.action is action and (
-            each.state in (Stage.REJECTED, Stage.FAILED)
-            or each.verdict in (Verdict.NO_EFFECT, Verdict.HARMED)
-        ):
-            raise NoPlan(f"remediation {each.id} was {each.state} ({each.reason})")

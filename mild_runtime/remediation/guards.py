@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterable
 
 from mild_runtime.intents.config import Mode
-from mild_runtime.remediation.policy import Policy
-from mild_runtime.remediation.remediation import IN_FORCE, Proposal, Remediation, Stage
-from mild_runtime.remediation.reroute import reroute_objection
+from mild_runtime.network.routes import why_broken
+from mild_runtime.remediation.policy import Action, Policy
+from mild_runtime.remediation.remediation import IN_FORCE, Plan, Proposal, Remediation, Stage
+from mild_runtime.remediation.reroute import reroute_objection, why_not_ours_to_move
 from mild_runtime.situation import Situation
 
 _FRESH_STEPS, _FRESH_S = 3, 3.0
@@ -15,15 +16,17 @@ def cannot_act(situation: Situation) -> str | None:
     """Why nothing may be suggested or applied at all."""
     if situation.config.mode is Mode.OBSERVE:
         return "the mode is observe"
-    if not situation.routes.managed:
-        return "another app forwards the traffic"
+    if situation.hands_off:
+        return "network.forwarding is not set, and another app forwards the traffic"
     return None
 
 
 def not_now(situation: Situation) -> str | None:
     """Why an approval has to be tried again later."""
-    if not situation.sample.health:
-        return "the links have not been measured yet"
+    if situation.paused:
+        return "remediation is paused"
+    if not situation.sample.kpis:
+        return "nothing has been measured yet"
     if (age := situation.now - situation.sample.time) > max(_FRESH_STEPS * situation.config.step, _FRESH_S):
         return f"the latest measurements are {age:.0f}s old"
     return None
@@ -34,10 +37,13 @@ def outdated(
 ) -> str | None:
     """Why a plan no longer fits the network."""
     plan = proposal.plan
-    if not plan.classes <= situation.classes.by_id.keys():
-        return "its traffic is no longer declared"
-    if plan.hop not in situation.network.link_at:
-        return "its link is gone"
+    if why := why_void(plan, situation):
+        return why
+    if proposal.action is not Action.ADMIT:
+        if not (link := situation.network.link_at.get(plan.hop)):
+            return "its link is gone"
+        if situation.network.is_drained(link):
+            return "its link is under maintenance"
     limited = {(each.traffic, each.hop) for each in plan.limits}
     for other in others:
         if other.state in IN_FORCE and any((each.traffic, each.hop) in limited for each in other.plan.limits):
@@ -46,7 +52,17 @@ def outdated(
         plan.hop in (situation.routes.present(each).hops or ()) for each in plan.detours
     ):
         return "its traffic no longer crosses the link"
-    return reroute_objection(plan, situation, policy)
+    return reroute_objection(plan, situation, policy) if plan.detours else None
+
+
+def why_void(plan: Plan, situation: Situation) -> str | None:
+    """Why a plan cannot do its job, even if it is already in force."""
+    if not plan.classes <= situation.classes.by_id.keys():
+        return "its traffic is no longer declared"
+    if plan.limits and not situation.routes.managed:
+        return "another app now forwards the traffic"
+    broken = (why_broken(each, situation.network) for each in plan.detours)
+    return why_not_ours_to_move(plan.classes, situation) or next(filter(None, broken), None)
 
 
 def needs_a_person(

@@ -1,4 +1,4 @@
-"""Plans meters on the traffic that congests a link, as it enters that link and nowhere else."""
+"""Plans meters, which act on traffic as it enters a congested link or a service, and nowhere else."""
 
 from mild_runtime.incidents.causes import crossing
 from mild_runtime.network.classes import TrafficClass
@@ -19,8 +19,7 @@ _LEAST_CUT = 0.9
 def plan_limit(hop: Endpoint, situation: Situation, policy: Policy) -> Proposal:
     network, config = situation.network, situation.config
     capacity = situation.sample.health_of(hop).capacity
-    if not network.switches[hop.dpid].has_meters:
-        raise NoPlan(f"switch {network.name(hop.dpid)} has no meters")
+    _require_meters(hop, situation)
     if not capacity:
         raise NoPlan("the link's capacity is not known; declare it in the topology file")
     troubled = [name for name in crossing(hop, situation) if situation.compliance[name].troubled]
@@ -68,6 +67,39 @@ def plan_limit(hop: Endpoint, situation: Situation, policy: Policy) -> Proposal:
         loads=load_changes({hop: after - sent}, situation),
         plan=Plan(hop=hop, capacity=capacity, limits=limits),
     )
+
+
+def plan_admit(intent: str, situation: Situation) -> Proposal:
+    """Holds an overloaded service's requests to what its intent says that it needs."""
+    declared = situation.config.intents[intent].traffic
+    if not declared or not declared.needs:
+        raise NoPlan(f"{intent} does not declare the rate that its traffic needs")
+    requests = situation.classes.of_intent[intent][0]
+    doors = {route.leaves for route in situation.routes.of_class(requests)}
+    if len(doors) != 1:
+        raise NoPlan(f"the requests of {intent} go to {len(doors)} ports, not to one")
+    (door,) = doors
+    _require_meters(door, situation)
+    offered = situation.sample.offered.get(door, {}).get(requests.id, 0)
+    if offered * _LEAST_CUT <= declared.needs:
+        raise NoPlan(f"{intent} is not getting more requests than it declares")
+    return Proposal(
+        action=Action.ADMIT,
+        summary=f"Admit only {format_rate(declared.needs)} of the {format_rate(offered)} sent to {intent}",
+        intents=[intent],
+        touched=[name for name in requests.intents if name != intent],
+        plan=Plan(hop=door, capacity=None, limits=[Limit(requests.id, door, declared.needs)]),
+    )
+
+
+def _require_meters(port: Endpoint, situation: Situation) -> None:
+    if not situation.routes.managed:
+        raise NoPlan("a meter would have to sit in the other app's flows")
+    if (
+        port.dpid not in situation.network.switches
+        or not situation.network.switches[port.dpid].features.meters
+    ):
+        raise NoPlan(f"switch {situation.network.name(port.dpid)} has no meters")
 
 
 def _floor(traffic: TrafficClass, capacity: float, situation: Situation) -> float:

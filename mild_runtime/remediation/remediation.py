@@ -3,6 +3,7 @@
 from datetime import datetime
 from enum import StrEnum
 
+from mild_runtime.incidents.incident import Cause
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.routes import Limit, Route
 from mild_runtime.records import Record
@@ -42,7 +43,7 @@ class NoPlan(Exception):
 
 class Plan(Record):
     hop: Endpoint
-    """Where the trouble is."""
+    """Where the trouble is: the way onto a link, or to an overloaded service."""
     capacity: float | None
     """Of that link, in bits a second. An undeclared one shows only while the link overflows."""
     detours: list[Route] = []
@@ -89,7 +90,11 @@ class Remediation(Proposal):
     id: int
     incident_id: int
     state: Stage = Stage.SUGGESTED
-    evidence: str
+    cause: Cause
+    """With the evidence at the time of the suggestion."""
+    rules: list[str] = []
+    """The changes that approval sends, in order."""
+    undo: list[str] = []
     reason: str | None = None
     """Why it is in this state."""
     verdict: Verdict | None = None
@@ -100,7 +105,7 @@ class Remediation(Proposal):
     generation: int | None = None
     """Of the controller that journalled the approval."""
     compliant_before: list[str] = []
-    """The touched intents that were compliant at approval. If one breaks, the verdict is harm."""
+    """The intents that were compliant at approval. If it breaks one of them, the verdict is harm."""
     ends_as: Stage | None = None
     """The state that follows `rolling_back`."""
     ended_at: datetime | None = None

@@ -1,12 +1,13 @@
 """Plans a detour round a link for the intents that cross it, in both directions."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from mild_runtime.incidents.causes import crossing
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.graph import LinkState
 from mild_runtime.network.paths import Paths
-from mild_runtime.network.routes import Route, why_broken
+from mild_runtime.network.routes import Route
 from mild_runtime.remediation.loads import Loads, load_changes, load_shifts, overloaded
 from mild_runtime.remediation.policy import Action, Policy
 from mild_runtime.remediation.remediation import NoPlan, PathChange, Plan, Proposal
@@ -21,7 +22,10 @@ _MAX_ATTEMPTS = 8
 def plan_reroute(hop: Endpoint, situation: Situation, policy: Policy) -> Proposal:
     """Troubled intents go first, then by priority, each on the cheapest healthy path with room for it."""
     intents, network = situation.config.intents, situation.network
-    unfit = {hop} | {end for end in network.link_at if not _is_sound(end, situation)}
+    avoided = {network.description.locate(name) for name in policy.avoid}
+    unfit = {hop} | {
+        end for end in network.link_at if {end, end.dpid} & avoided or not _is_sound(end, situation)
+    }
     candidates = [
         name for name in crossing(hop, situation) if intents[name].objective or situation.is_forecast(name)
     ]
@@ -37,6 +41,8 @@ def plan_reroute(hop: Endpoint, situation: Situation, policy: Policy) -> Proposa
             continue
         detours |= {route.key: route for route in own}
         moved.append(name)
+        if _suffices(hop, detours.values(), situation):
+            break
     if not any(situation.compliance[name].troubled for name in moved):
         raise NoPlan(refusal)
     return _propose(hop, moved, list(detours.values()), situation)
@@ -44,9 +50,6 @@ def plan_reroute(hop: Endpoint, situation: Situation, policy: Policy) -> Proposa
 
 def reroute_objection(plan: Plan, situation: Situation, policy: Policy) -> str | None:
     """Why a detour that was sound when planned no longer is."""
-    for detour in plan.detours:
-        if why := why_broken(detour, situation.network):
-            return why
     shifts = load_shifts(plan.hop, plan.detours, situation)
     for end, shift in shifts.items():
         if shift > 0 and (health := situation.sample.health_of(end)).condition is not Condition.HEALTHY:
@@ -71,6 +74,8 @@ def _detour(
         for route in situation.routes.of_intent(intent)
         if route.host and ends.intersection(route.hops or ())
     ]
+    if why := why_not_ours_to_move({route.traffic for route in routes}, situation):
+        raise NoPlan(why)
     if not routes:
         raise NoPlan(f"the hosts of {intent} have not been seen yet")
     if len(routes) + len(planned) > MAX_DETOURS:
@@ -92,10 +97,28 @@ def _detour(
     raise NoPlan(lack)
 
 
+def why_not_ours_to_move(classes: Iterable[int], situation: Situation) -> str | None:
+    """Our rules bypass another app's, so every intent whose traffic they take has to opt in."""
+    for number in () if situation.routes.managed else classes:
+        for name in situation.classes.by_id[number].intents:
+            if not situation.config.intents[name].steer:
+                return f"another app forwards {name}, which does not say `steer: true`"
+    return None
+
+
+def _suffices(hop: Endpoint, detours: Iterable[Route], situation: Situation) -> bool:
+    """Other intents may stay if most of the load has moved, and the rest is far from queueing."""
+    health, offered = situation.sample.health_of(hop), situation.sample.offered.get(hop, {})
+    moved = sum(offered.get(traffic, 0) for traffic in {detour.traffic for detour in detours})
+    rest = max(sum(offered.values()), health.bits_per_second or 0) - moved
+    return health.condition is Condition.CONGESTED and moved > rest and rest < (health.capacity or 0) / 2
+
+
 def _is_sound(end: Endpoint, situation: Situation) -> bool:
     return (
         situation.network.link_at[end].state is LinkState.UP
         and situation.network.switches[end.dpid].transit
+        and not situation.network.is_drained(situation.network.link_at[end])
         and situation.sample.health_of(end).condition is Condition.HEALTHY
     )
 

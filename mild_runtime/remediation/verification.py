@@ -6,31 +6,33 @@ from statistics import fmean
 from mild_runtime.intents.compliance import State
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.graph import LinkState
-from mild_runtime.network.routes import why_broken
 from mild_runtime.remediation.loads import demand
-from mild_runtime.remediation.policy import Policy
+from mild_runtime.remediation.policy import Action, Policy
 from mild_runtime.remediation.remediation import Remediation, Verdict
 from mild_runtime.situation import Situation
 from mild_runtime.telemetry.link_health import Condition
 from mild_runtime.telemetry.path_kpis import path_kpi
 
 _HEALTHY_STEPS = 5
+_SWALLOWING_STEPS = 3
 _IMPROVEMENT = 0.05
 
 
 class Watch:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._healthy_steps = 0
+        self._steps = self._healthy_steps = self._swallowing_steps = 0
         self._needless_steps = 0
         self._shortfalls: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=policy.verify_steps))
 
     def verdict(self, remediation: Remediation, situation: Situation) -> tuple[Verdict, str] | None:
         """Call once a step. Missing data gives no verdict either way."""
+        self._steps += 1
+        if self._steps <= self._policy.verify_steps and (harm := self._harm(remediation, situation)):
+            return Verdict.HARMED, harm
+        if remediation.verdict:
+            return None
         compliance = situation.compliance
-        for name in remediation.compliant_before:
-            if name in compliance and compliance[name].state is State.VIOLATED:
-                return Verdict.HARMED, f"{name} was compliant before it, and now {compliance[name].reason}"
         objectives = {
             name: objective
             for name in remediation.intents
@@ -60,6 +62,33 @@ class Watch:
             )
         return None
 
+    def _harm(self, remediation: Remediation, situation: Situation) -> str | None:
+        """Only what the plan can have caused, so that an unrelated fault does not undo a good fix."""
+        plan, sample, compliance = remediation.plan, situation.sample, situation.compliance
+
+        def rate(port: Endpoint, traffic: int) -> float | None:
+            return sample.offered.get(port, {}).get(traffic)
+
+        sources = {each.traffic for each in plan.detours if each.hops and rate(each.hops[0], each.traffic)}
+        swallowed = any(
+            all(rate(each.leaves, traffic) == 0 for each in plan.detours if each.traffic == traffic)
+            for traffic in sources
+        )
+        self._swallowing_steps = self._swallowing_steps + 1 if swallowed else 0
+        if self._swallowing_steps >= _SWALLOWING_STEPS:
+            return "traffic enters the detour and does not come out"
+        loaded = {hop for each in plan.detours for hop in each.hops or ()}
+        for name in remediation.compliant_before:
+            if name not in compliance or compliance[name].state is not State.VIOLATED:
+                continue
+            objective = situation.config.intents[name].objective
+            on_path = objective is not None and objective.kpi not in situation.config.kpis
+            shared = loaded & situation.routes.hops_of(name)
+            suffers = any(on_path or sample.health_of(hop).harmful for hop in shared)
+            if suffers or (remediation.action is Action.ADMIT and name in remediation.touched):
+                return f"{name} was compliant before it, and now {compliance[name].reason}"
+        return None
+
     def is_needless(self, remediation: Remediation, situation: Situation) -> bool:
         """Call once a step. True when the network has long looked able to do without it."""
         self._needless_steps = self._needless_steps + 1 if self._could_go(remediation, situation) else 0
@@ -70,8 +99,10 @@ class Watch:
         returning: dict[Endpoint, dict[int, float]] = defaultdict(dict)
         for detour in plan.detours:
             own, base = detour.hops or (), situation.routes.base(detour).hops
-            if base is None:
+            if base is None and situation.routes.managed:
                 return False
+            # Another app's flows for the old path may have timed out, but the link that was bad is known.
+            base = (plan.hop,) if base is None else base
             rate = min((demand(detour.traffic, hop, situation) for hop in own), default=0.0)
             for hop in set(base).difference(own):
                 returning[hop][detour.traffic] = rate
@@ -80,7 +111,8 @@ class Watch:
             # TCP offers little more than its meter passes, so being near the limit means wanting more.
             if offered is None or offered > 0.7 * limit.bits_per_second:
                 return False
-            returning[limit.hop][limit.traffic] = 0.0
+            if limit.hop in situation.network.link_at:
+                returning[limit.hop][limit.traffic] = 0.0
         for hop, rates in returning.items():
             health, link = sample.health_of(hop), situation.network.link_at.get(hop)
             if not link or link.state is not LinkState.UP or health.condition is not Condition.HEALTHY:
@@ -105,18 +137,10 @@ class Watch:
                 situation.sample.health_of(hop).with_more(sum(returning.get(hop, {}).values()))
                 for hop in hops or ()
             ]
-            for hops in {situation.routes.base(route).hops for route in situation.routes.of_intent(intent)}
+            for hops in {
+                situation.routes.base(route).hops or tuple(returning)
+                for route in situation.routes.of_intent(intent)
+            }
         ]
         value = path_kpi(declared.objective.kpi, paths).value if paths else None
         return value is not None and bool(declared.objective.holds(value))
-
-
-def why_void(remediation: Remediation, situation: Situation) -> str | None:
-    """Why a plan in force can no longer do its job."""
-    if not situation.routes.managed:
-        return "another app now forwards the traffic"
-    if not remediation.plan.classes <= situation.classes.by_id.keys():
-        return "its traffic is no longer declared"
-    return next(
-        filter(None, (why_broken(each, situation.network) for each in remediation.plan.detours)), None
-    )

@@ -16,6 +16,7 @@ from mild_runtime.network.graph import Snapshot
 from mild_runtime.records import Record, moment
 from mild_runtime.remediation.remediation import NEXT_STAGES, Remediation
 
+KEPT_INPUTS = 1000
 Stored = TypeVar("Stored", bound=Record)
 _SNAPSHOT = TypeAdapter(Snapshot)
 
@@ -53,6 +54,7 @@ class Store:
             raise InputError(f"cannot open the database: {getattr(error, 'orig', None) or error}") from None
         self._facts, self._audit = schema.tables["facts"], schema.tables["audit"]
         self._incidents, self._remediations = schema.tables["incidents"], schema.tables["remediations"]
+        self._inputs = schema.tables["inputs"]
         self.generation = int(self.fact("generation") or 0) + 1
         """Counts the controllers that have opened this state."""
         self.save_fact("generation", str(self.generation))
@@ -92,7 +94,9 @@ class Store:
     def last_incident_id(self) -> int:
         return self._scalars(sa.select(sa.func.max(self._incidents.c.id)))[0] or 0
 
-    def save_remediation(self, remediation: Remediation, now: float, actor: str, note: str | None) -> None:
+    def save_remediation(
+        self, remediation: Remediation, now: float, actor: str, note: str | None, inputs: bytes | None = None
+    ) -> None:
         """With its audit entry, or not at all."""
         row = {
             "id": remediation.id,
@@ -105,6 +109,32 @@ class Store:
         with self._engine.begin() as connection:
             _put(connection, self._remediations, row)
             connection.execute(self._audit.insert(), entry | {"event": remediation.state.value})
+            if inputs:
+                connection.execute(self._inputs.insert(), {"id": remediation.id, "body": inputs})
+                connection.execute(
+                    self._inputs.delete().where(self._inputs.c.id <= remediation.id - KEPT_INPUTS)
+                )
+
+    def inputs(self, remediation: int) -> bytes:
+        for body in self._scalars(sa.select(self._inputs.c.body).where(self._inputs.c.id == remediation)):
+            return body
+        raise NotFound(f"inputs are kept for the last {KEPT_INPUTS} remediations only")
+
+    def note(
+        self,
+        now: float,
+        actor: str,
+        subject: str,
+        event: str,
+        note: str | None,
+        fact: tuple[str, str] | None = None,
+    ) -> None:
+        """An audit entry, with the fact that it changes, if any."""
+        entry = {"time": now, "actor": actor, "subject": subject, "event": str(event), "note": note}
+        with self._engine.begin() as connection:
+            connection.execute(self._audit.insert(), entry)
+            if fact:
+                _put(connection, self._facts, {"name": fact[0], "body": fact[1]})
 
     def remediation(self, number: int) -> Remediation:
         return self._one(Remediation, self._remediations, number)

@@ -1,14 +1,12 @@
-"""How much each class of traffic offers to each link."""
+"""How much each class of traffic offers to each port. Class 0 is what nobody declared."""
 
 from collections import defaultdict, deque
 from collections.abc import Mapping
 
 from mild_runtime.network.description import Endpoint
-from mild_runtime.network.pipeline import PORT_BITS
+from mild_runtime.network.rules import PORT_BITS
 from mild_runtime.network.switches import FlowCount
 
-OTHER = 0
-"""The class of traffic that nobody declared."""
 # Open vSwitch refreshes flow counters twice a second, so a rate over one short step would jump about.
 _WINDOW_S = 3.0
 
@@ -16,7 +14,8 @@ _WINDOW_S = 3.0
 class FlowCounters:
     def __init__(self) -> None:
         self._history: dict[tuple[int, int], deque[FlowCount]] = {}
-        self._rates: dict[Endpoint, dict[int, float]] = {}
+        self.offered: dict[Endpoint, dict[int, float]] = {}
+        """Bits a second by port and class, counted before any meter or shaper drops them."""
 
     def update(self, replies: Mapping[int, list[FlowCount]]) -> None:
         before, self._history = self._history, {}
@@ -32,8 +31,4 @@ class FlowCounters:
                 if (elapsed := count.age_s - history[0].age_s) > 0:
                     hop = Endpoint(dpid, count.metadata & PORT_BITS)
                     rates[hop][count.metadata >> 32] = 8 * (count.bytes - history[0].bytes) / elapsed
-        self._rates = dict(rates)
-
-    def offered(self, hop: Endpoint) -> dict[int, float]:
-        """Bits a second by class, counted before any meter or shaper drops them."""
-        return self._rates.get(hop, {})
+        self.offered = dict(rates)

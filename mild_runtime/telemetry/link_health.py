@@ -1,18 +1,18 @@
 """Each direction of each link: its load, delay and loss, and what they add up to."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Literal, Protocol
 
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.graph import Link, LinkState, Network
-from mild_runtime.telemetry.flow_counters import FlowCounters
-from mild_runtime.telemetry.port_counters import PortCounters
-from mild_runtime.telemetry.probes import ProbeHistory
 
 SLOW_MS = 10.0
 LOSSY_PERCENT = 2.0
 _QUEUEING_PERCENT, _FULL_PERCENT = 50.0, 90.0
 _SHEDDING = 1.15
+_PROBES_ALONE = 50_000
 _STALE_S = 30.0
 
 
@@ -30,8 +30,8 @@ class HopHealth:
     condition: Condition
     bits_per_second: float | None = None
     capacity: float | None = None
-    capacity_declared: bool = False
-    """Otherwise it is what the link carries while it overflows."""
+    capacity_source: Literal["declared", "carried"] | None = None
+    """The topology file, or what the link carried while it overflowed."""
     load_percent: float | None = None
     delay_ms: float | None = None
     extra_delay_ms: float | None = None
@@ -59,48 +59,82 @@ class HopHealth:
         )
 
 
-def measure_links(
-    network: Network,
-    ports: PortCounters,
-    flows: FlowCounters,
-    probes: dict[Endpoint, ProbeHistory],
-    now: float,
-) -> dict[Endpoint, HopHealth]:
-    health = {}
-    for hop, link in network.link_at.items():
-        history = probes.get(hop)
-        watched = all(network.switches[end.dpid].connected for end in (link.a, link.b))
-        fresh = history if history and watched and now - history.last_sent < _STALE_S else None
-        health[hop] = _measure(network, link, ports.sent(hop), sum(flows.offered(hop).values()), fresh)
-    return health
+class Probed(Protocol):
+    """What probes show of one direction of a link, in seconds and shares."""
+
+    last_sent: float
+    base_delay: float | None
+
+    @property
+    def delay(self) -> float | None: ...
+    @property
+    def jitter(self) -> float | None: ...
+    @property
+    def loss(self) -> float | None: ...
 
 
-def _measure(
-    network: Network, link: Link, sent: float | None, offered: float, probes: ProbeHistory | None
-) -> HopHealth:
-    facts = network.facts(link)
-    declared = capacity = facts.capacity if facts else None
-    if link.state in (LinkState.DOWN, LinkState.SILENT):
-        return HopHealth(Condition.DOWN, sent, capacity, bool(declared), loss_percent=100.0)
-    delay = extra = jitter = loss = None
-    if probes:
-        delay, jitter, loss = _times(1e3, probes.delay), _times(1e3, probes.jitter), _times(100, probes.loss)
-        base = facts.delay if facts and facts.delay is not None else probes.base_delay
-        extra = None if delay is None or base is None else max(0.0, delay - 1e3 * base)
-    slow, lossy = (extra or 0) > SLOW_MS, (loss or 0) >= LOSSY_PERCENT
-    # A shaper's drops are not in tx_dropped. They show as flows offering more than the port sends.
-    if not declared and slow and sent and offered > _SHEDDING * sent:
-        capacity = sent
-    load = 100 * sent / capacity if sent is not None and capacity else None
-    if load is not None and (
-        (slow and load >= _QUEUEING_PERCENT) or ((lossy or loss is None) and load >= _FULL_PERCENT)
-    ):
-        condition = Condition.CONGESTED
-    elif lossy or slow:
-        condition = Condition.LOSSY if lossy else Condition.SLOW
-    else:
-        condition = Condition.UNKNOWN if loss is None else Condition.HEALTHY
-    return HopHealth(condition, sent, capacity, bool(declared), load, delay, extra, jitter, loss)
+class SentRates(Protocol):
+    def sent(self, port: Endpoint) -> float | None: ...
+
+
+class LinkMeter:
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._overflowed_at: dict[Endpoint, float] = {}
+
+    def measure(
+        self,
+        ports: SentRates,
+        offered: Mapping[Endpoint, Mapping[int, float]],
+        probes: Mapping[Endpoint, Probed],
+        now: float,
+    ) -> dict[Endpoint, HopHealth]:
+        health = {}
+        for hop, link in self._network.link_at.items():
+            history = probes.get(hop)
+            watched = all(self._network.switches[end.dpid].connected for end in (link.a, link.b))
+            fresh = history if history and watched and now - history.last_sent < _STALE_S else None
+            health[hop] = self._measure(hop, link, ports.sent(hop), sum(offered.get(hop, {}).values()), fresh)
+        return health
+
+    def _measure(
+        self, hop: Endpoint, link: Link, sent: float | None, offered: float, probes: Probed | None
+    ) -> HopHealth:
+        facts = self._network.facts(link)
+        delay = extra = jitter = loss = None
+        if probes:
+            delay, jitter, loss = (
+                _times(1e3, probes.delay),
+                _times(1e3, probes.jitter),
+                _times(100, probes.loss),
+            )
+            base = facts.delay if facts and facts.delay is not None else probes.base_delay
+            extra = None if delay is None or base is None else max(0.0, delay - 1e3 * base)
+        slow, lossy = (extra or 0) > SLOW_MS, (loss or 0) >= LOSSY_PERCENT
+        capacity = facts.capacity if facts else None
+        source: Literal["declared", "carried"] | None = "declared" if capacity else None
+        if not capacity and (capacity := self._carried(hop, sent or 0, offered, slow)):
+            source = "carried"
+        if link.state in (LinkState.DOWN, LinkState.SILENT):
+            return HopHealth(Condition.DOWN, sent, capacity, source, loss_percent=100.0)
+        load = 100 * sent / capacity if sent is not None and capacity else None
+        queueing = slow and (load or 0) >= _QUEUEING_PERCENT
+        if queueing or ((lossy or loss is None) and (load or 0) >= _FULL_PERCENT):
+            condition = Condition.CONGESTED
+        elif lossy or slow:
+            condition = Condition.LOSSY if lossy else Condition.SLOW
+        else:
+            condition = Condition.UNKNOWN if loss is None else Condition.HEALTHY
+        return HopHealth(condition, sent, capacity, source, load, delay, extra, jitter, loss)
+
+    def _carried(self, hop: Endpoint, sent: float, offered: float, slow: bool) -> float | None:
+        """A shaper's drops are not in tx_dropped. They show as flows offering more than the port sends."""
+        known = self._overflowed_at.get(hop)
+        if slow and sent > _PROBES_ALONE and offered > _SHEDDING * sent:
+            self._overflowed_at[hop] = max(sent, known or 0)
+        elif known and sent > _SHEDDING * known:
+            del self._overflowed_at[hop]
+        return self._overflowed_at.get(hop)
 
 
 def _times(factor: float, value: float | None) -> float | None:

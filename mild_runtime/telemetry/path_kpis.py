@@ -71,16 +71,21 @@ def path_kpi(kpi: str, paths: Sequence[Sequence[HopHealth]]) -> Reading:
     return Reading.of(min(values) if kpi in HIGHER_IS_BETTER else max(values))
 
 
-def measure_paths(intent: str, routes: Routes, health: Mapping[Endpoint, HopHealth]) -> dict[str, Reading]:
+def measure_paths(
+    intent: str, routes: Routes, health: Mapping[Endpoint, HopHealth], known: dict[object, dict[str, Reading]]
+) -> dict[str, Reading]:
+    """`known` holds this step's results, since many intents share their paths."""
     own = routes.of_intent(intent)
-    paths = {route.hops for route in own}
+    paths = frozenset(route.hops for route in own)
     if not own:
         reason = "no hosts of its traffic have been seen yet"
-    elif not all(map(routes.is_known, paths)):
-        reason = "another app forwards, and its path is not known"
+    elif None in paths and not routes.managed:
+        reason = "another app forwards, and its path is not known; declare it with `path`"
     elif not routes.all_connected(own):
         reason = "a switch on its path is not connected"
     else:
-        measured = [_SEVERED if hops is None else [health[hop] for hop in hops] for hops in paths]
-        return {kpi: path_kpi(kpi, measured) for kpi in PATH_KPIS}
+        if paths not in known:
+            measured = [_SEVERED if hops is None else [health[hop] for hop in hops] for hops in paths]
+            known[paths] = {kpi: path_kpi(kpi, measured) for kpi in PATH_KPIS}
+        return known[paths]
     return dict.fromkeys(PATH_KPIS, Reading.missing(reason))

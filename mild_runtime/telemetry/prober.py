@@ -8,6 +8,7 @@ from hashlib import blake2s
 from mild_runtime.network.description import MAX_PORT, Endpoint
 from mild_runtime.network.frames import NONCE_BYTES, probe_frame
 from mild_runtime.network.graph import LinkState, Network, Role
+from mild_runtime.network.rules import CONTROLLER
 from mild_runtime.network.switches import Switches
 from mild_runtime.telemetry.port_counters import PortCounters
 from mild_runtime.telemetry.probes import ProbeHistory
@@ -42,6 +43,8 @@ class Prober:
         self._arrivals: list[tuple[Endpoint, Endpoint, bytes, float]] = []
         self._ports: dict[Role, dict[int, dict[int, bytes]]] = {}
         self._planned_for: tuple[int, frozenset[int]] | None = None
+        self._echoes_awaited: dict[int, tuple[bytes, float]] = {}
+        self._control_round_trips: dict[int, float] = defaultdict(float)
         self._last_tick: float | None = None
         self._distrust_until = 0.0
 
@@ -70,17 +73,23 @@ class Prober:
 
     def _take_arrivals(self) -> None:
         arrivals, self._arrivals = self._arrivals, []
+        for sender, _, nonce, at in arrivals:
+            sent = self._echoes_awaited.get(sender.dpid)
+            if sender.port == CONTROLLER and sent and sent[0] == nonce:
+                self._control_round_trips[sender.dpid] = at - sent[1]
         for sender, receiver, nonce, at in arrivals:
-            if sender != receiver and self._is_fresh(sender, receiver, nonce, at):
+            if (
+                sender.port != CONTROLLER
+                and sender != receiver
+                and self._is_fresh(sender, receiver, nonce, at)
+            ):
                 self._unheard.pop(sender, None)
                 self._unheard.pop(receiver, None)
                 self._network.hear(sender, receiver, at)
 
     def _is_fresh(self, sender: Endpoint, receiver: Endpoint, nonce: bytes, at: float) -> bool:
         """A probe is believed once, so a copy that another app floods onwards makes no false link."""
-        control_delay = self._switches.control_delay(sender.dpid) + self._switches.control_delay(
-            receiver.dpid
-        )
+        control_delay = sum(self._control_round_trips[end.dpid] for end in (sender, receiver)) / 2
         history = self.histories.get(sender)
         if history and history.answered(nonce, at, control_delay if at > self._distrust_until else None):
             return True
@@ -103,6 +112,7 @@ class Prober:
         histories, unheard, senders = {}, {}, {}
         sources = {end: source for source, end in self._senders.items()}
         for dpid, switch in network.switches.items():
+            senders[self._source(Endpoint(dpid, CONTROLLER))] = Endpoint(dpid, CONTROLLER)
             for number, port in switch.ports.items():
                 end = Endpoint(dpid, number)
                 if not port.up or number > MAX_PORT:
@@ -134,9 +144,13 @@ class Prober:
             budget -= len(ports[dpid]) if role is Role.LINK else 1
             self._last_probed[role, dpid] = now
             nonce = secrets.token_bytes(NONCE_BYTES)
-            if not self._switches.emit(dpid, probe_frame(nonce), ports[dpid]):
+            # A copy straight back to us times the control channel, which a busy machine slows too.
+            echo = {CONTROLLER: self._source(Endpoint(dpid, CONTROLLER))} if role is Role.LINK else {}
+            if not self._switches.emit(dpid, probe_frame(nonce), ports[dpid] | echo):
                 continue
-            if role is not Role.LINK:
+            if role is Role.LINK:
+                self._echoes_awaited[dpid] = (nonce, now)
+            else:
                 self._sweeps[dpid].append(_Sweep(nonce, set(ports[dpid])))
             for end in (Endpoint(dpid, number) for number in ports[dpid] if role is not Role.EDGE):
                 if role is Role.LINK:

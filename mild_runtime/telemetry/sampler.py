@@ -14,7 +14,7 @@ from mild_runtime.scheduler import Scheduler
 from mild_runtime.telemetry.declarations import Kpi
 from mild_runtime.telemetry.flow_counters import FlowCounters
 from mild_runtime.telemetry.http_probe import HttpProbe
-from mild_runtime.telemetry.link_health import HopHealth, measure_links
+from mild_runtime.telemetry.link_health import HopHealth, LinkMeter
 from mild_runtime.telemetry.path_kpis import measure_paths
 from mild_runtime.telemetry.port_counters import PortCounters
 from mild_runtime.telemetry.prober import Prober
@@ -77,6 +77,7 @@ class Sampler:
     def __init__(self, config: Config, fabric: Fabric, switches: Switches, scheduler: Scheduler) -> None:
         self.ports = PortCounters()
         self.prober = Prober(fabric.network, switches, self.ports)
+        self._links = LinkMeter(fabric.network)
         self._flows = FlowCounters()
         self._services = ServiceKpis(config, scheduler)
         self._config = config
@@ -87,27 +88,46 @@ class Sampler:
     def sample(self) -> Sample:
         network, deadline = self._fabric.network, self._services.deadline
         connected = [dpid for dpid, switch in network.switches.items() if switch.connected]
+        routes = self._fabric.blueprint.routes
+        counting = routes.switches.intersection(connected) if routes.managed else ()
         tasks: list[Callable[[], Any]] = [
             partial(self._switches.read_port_stats, connected, deadline),
-            partial(self._switches.read_flow_counts, self._fabric.counting_switches(), deadline),
+            partial(self._switches.read_flow_counts, counting, deadline),
             self._services.read,
         ]
         port_stats, flow_counts, services = self._scheduler.gather(tasks, deadline + self._config.step)
         now = self._scheduler.now()
         self.ports.update(port_stats or {})
         self._flows.update(flow_counts or {})
-        health = measure_links(network, self.ports, self._flows, self.prober.histories, now)
-        offered = {hop: self._flows.offered(hop) for hop in health}
+        health = self._links.measure(self.ports, self._flows.offered, self.prober.histories, now)
+        offered = self._flows.offered if self._fabric.blueprint.managed else self._offered_at_most()
         stalled = dict.fromkeys(self._config.kpis, Reading.missing("the controller stalled"))
         return Sample(now, self._path_kpis(health) | (services or stalled), health, offered)
 
+    def _offered_at_most(self) -> dict[Endpoint, dict[int, float]]:
+        """Without rules of ours to count it, a class is taken to be all that its senders' ports receive."""
+        blueprint = self._fabric.blueprint
+        offered: dict[Endpoint, dict[int, float]] = defaultdict(dict)
+        for traffic in blueprint.classes.by_id.values():
+            uses = {
+                (route.enters, hop)
+                for route in blueprint.routes.of_class(traffic)
+                for hop in route.hops or ()
+            }
+            for enters, hop in uses:
+                offered[hop][traffic.id] = offered[hop].get(traffic.id, 0) + (
+                    self.ports.received(enters) or 0
+                )
+        return dict(offered)
+
     def _path_kpis(self, health: dict[Endpoint, HopHealth]) -> dict[str, Reading]:
-        routes = self._fabric.routes
+        routes = self._fabric.blueprint.routes
         routed = [name for name, intent in self._config.intents.items() if intent.traffic]
+        known: dict[object, dict[str, Reading]] = {}
         row = {
             f"{name}.{kpi}": reading
             for name in routed
-            for kpi, reading in measure_paths(name, routes, health).items()
+            for kpi, reading in measure_paths(name, routes, health, known).items()
         }
         if routed:
             scores = (row[f"{name}.snet"] for name in routed)

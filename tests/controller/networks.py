@@ -1,6 +1,5 @@
 """Small networks on real Open vSwitch, with the controller attached."""
 
-import json
 import re
 import signal
 import sys
@@ -9,11 +8,13 @@ from pathlib import Path
 import requests
 
 from mild_lab.rest import Rest
+from mild_lab.speed.stream import stream
 from mild_lab.testbed import Testbed
 from mild_lab.waiting import wait_for
 
 APP = Path(__file__).parents[2] / "ryu_apps" / "mild_assurance.py"
 PACKETS = Path(__file__).with_name("packets.py")
+OURS = "cookie=0x4d494c4400000000/0xffffffff00000000"
 DETOURS = "cookie=0x4d494c4404000000/0xffffffffff000000"
 
 # Two ways from s1 to s3, of which the one through s2 is the cheaper.
@@ -44,10 +45,12 @@ hosts:
 class Site:
     def __init__(self, bed: Testbed):
         self.bed = bed
+        bed.run(["ovs-appctl", "vlog/set", "vconn:console:dbg"])
+        bed.run(["ovs-appctl", "vlog/disable-rate-limit", "vconn"])
         self.rest = Rest(bed.url, bed.folder / "state" / "admin.token")
 
-    def start(self, config=None, *more_apps, connect=True):
-        env = {}
+    def start(self, config=None, *more_apps, connect=True, env=None):
+        env = dict(env or {})
         if config is not None:
             env["MILD_CONFIG"] = self.bed.folder / "mild.yaml"
             env["MILD_CONFIG"].write_text(config)
@@ -99,8 +102,20 @@ class Site:
         wait_for(lambda: "ready" in listener.output(), "a listener")
         return listener
 
-    @staticmethod
-    def result(process):
-        process.send_signal(signal.SIGTERM)
-        process.wait()
-        return json.loads(process.output().splitlines()[-1])
+    def stream(self, source, target, rate, size=32):
+        return stream(self.bed, source, target, rate, size)
+
+    def request(self, method, path, **options):
+        headers = {"Authorization": f"Bearer {self.rest.token_file.read_text().strip()}"}
+        return requests.request(method, f"{self.bed.url}/api/v1/{path}", headers=headers, **options)
+
+    def changes_received(self):
+        """By the switches' own log of what they were sent."""
+        return len(re.findall(r"received: OFPT_(?:FLOW|GROUP|METER)_MOD", self.bed.vswitchd.output()))
+
+    def quieten(self):
+        """Has every host speak once and stop its IPv6 chatter, so that no rule is learned later."""
+        for host in self.bed.description.hosts:
+            self.bed.run(["tee", "/proc/sys/net/ipv6/conf/eth0/disable_ipv6"], host, stdin="1")
+            self.ping(host, "h1" if host == "h2" else "h2")
+        self.steps(2)

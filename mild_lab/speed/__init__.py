@@ -1,0 +1,1 @@
+"""Measurements of the controller itself: reroutes under traffic, and the cost of polling."""
