@@ -47,6 +47,7 @@ def train(
     print(f"Intents: {', '.join(data.intents)}\nKPIs: {', '.join(data.kpis)}")
     print(f"Horizons: {', '.join(map(str, manifest.horizons))} steps")
     print_figures("On rows held out of training (a day is 1,440 steps)", {preset: model.held_out})
+    options.tell(training.shortcomings(model, data))
 
 
 @commands.command()

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from mild_runtime.forecast.features import Array
-from mild_training.calibration import apply_rules, longest_lead
+from mild_runtime.forecast.manifest import AlertRule
+from mild_training.calibration import apply_rules, best_rules, longest_lead, most_warning
 from mild_training.dataset import Dataset
 from mild_training.labels import Labels
 from mild_training.network import dense, sigmoid
@@ -28,12 +29,21 @@ def run_baseline(name: str, known: Dataset, data: Dataset, settings: Settings, p
         scores = neural_scores(name == "lstm", known, inputs, labels, settings, progress)
     else:
         scores = _simple_scores(name, known, data, inputs, labels)
-    # The paper's budget is for each intent, and the default's is for all of them together.
-    budget = settings.fp_budget / (1 if isinstance(settings.regime, EarlyStopping) else len(data.intents))
-    rules = longest_lead(known, scores[: len(known)], validation_rows(known), budget)
+    rules = _calibrate(known, scores[: len(known)], settings)
     risk, alert = (part[..., 0] for part in apply_rules(data, scores[..., None], [[rule] for rule in rules]))
     # With no gate, the cause is the riskiest of the intents that alert.
     return Outcome(risk, alert, risk + alert, [rule.threshold for rule in rules])
+
+
+def _calibrate(known: Dataset, scores: Array, settings: Settings) -> list[AlertRule]:
+    """Beside the default, a baseline gets the better of the paper's threshold search and the default's."""
+    rows, budget = validation_rows(known), settings.fp_budget
+    if isinstance(settings.regime, EarlyStopping):
+        return longest_lead(known, scores, rows, budget)
+    papers = longest_lead(known, scores, rows, budget / len(known.intents))
+    return best_rules(
+        known, scores, rows, budget, [papers, most_warning(known, scores, rows, budget, settings.regime)]
+    )
 
 
 def _simple_scores(name: str, known: Dataset, data: Dataset, inputs: Array, labels: Labels) -> Array:

@@ -16,8 +16,9 @@ from mild_training.settings import CrossFitting, Settings
 SPANS = (3, 5, 8, 13, 21, 34)
 THRESHOLDS_TRIED = 60
 MOST_FAILURES_GIVEN_UP = 0.25
+_THRESHOLDS = sigmoid(np, np.arange(0, 12, 0.05)).tolist()
+"""From a half upwards: however large the budget, an alert says that failure is likelier than not."""
 Rules = list[list[AlertRule]]
-"""For each intent, for each horizon."""
 
 
 def apply_rules(data: Dataset, scores: Array, rules: Rules) -> tuple[Array, Array]:
@@ -26,15 +27,13 @@ def apply_rules(data: Dataset, scores: Array, rules: Rules) -> tuple[Array, Arra
 
 
 def calibrate(data: Dataset, scores: Array, rows: range, settings: Settings) -> Rules:
-    """`scores` is [rows, intents, horizons] over all of `data`; only `rows` are judged."""
+    """For each intent, a rule for each horizon. `scores` spans all of `data`; only `rows` are judged."""
     columns: Rules = []
     for index, horizon in enumerate(settings.horizons):
         if horizon < settings.horizons[0]:
             columns.append(_urgency_rules(data, scores, index, columns[0], rows, settings))
         elif isinstance(settings.regime, CrossFitting):
-            columns.append(
-                shared_threshold(data, scores[..., index], rows, settings.fp_budget, settings.regime)
-            )
+            columns.append(most_warning(data, scores[..., index], rows, settings.fp_budget, settings.regime))
         else:
             columns.append(longest_lead(data, scores[..., index], rows, settings.fp_budget))
     return [list(row) for row in zip(*columns, strict=True)]
@@ -71,17 +70,42 @@ def longest_lead(data: Dataset, scores: Array, rows: range, budget: float) -> li
     return [rule for _, rule in best]
 
 
-def shared_threshold(
+def most_warning(
     data: Dataset, scores: Array, rows: range, budget: float, regime: CrossFitting
 ) -> list[AlertRule]:
-    """The lowest threshold within the budget. False alarms are too few to place one for each intent."""
-    risks, healthy = _smoothed(data, scores, regime.span).T.tolist(), _healthy_within(data, rows)
+    """The default's search: for each span, the lowest threshold within the budget; then the best of those."""
+    candidates = [
+        [_lowest_rule(data, scores, rows, budget, span, regime)] * len(data.intents) for span in regime.spans
+    ]
+    return best_rules(data, scores, rows, budget, candidates)
+
+
+def best_rules(
+    data: Dataset, scores: Array, rows: range, budget: float, candidates: Rules
+) -> list[AlertRule]:
+    """The least overshoot of the budget, and then the largest share of the build-ups spent alerting."""
+    allowed, healthy = budget * days_in(data, rows), _healthy_within(data, rows)
+
+    def merit(rules: list[AlertRule]) -> tuple[float, float]:
+        alert = apply_rules(data, scores[..., None], [[rule] for rule in rules])[1][..., 0]
+        warned = sum(alert[f.start : f.failure + 1, f.intent].mean() for f in failures_within(data, rows))
+        return min(allowed - alert[healthy].sum(), 0), warned
+
+    return max(candidates, key=merit)
+
+
+def _lowest_rule(
+    data: Dataset, scores: Array, rows: range, budget: float, span: int, regime: CrossFitting
+) -> AlertRule:
+    """One rule serves all intents, because false alarms are too few to place a threshold for each."""
+    risks, healthy = _smoothed(data, scores, span).T.tolist(), _healthy_within(data, rows)
     allowed = regime.budget_share * budget * days_in(data, rows)
-    grid = [t for t in sigmoid(np, np.arange(-4, 14, 0.05)).tolist() if t >= regime.lowest_threshold]
 
     def rule(threshold: float) -> AlertRule:
-        join = min(regime.join, threshold)
-        return AlertRule(span=regime.span, threshold=threshold, join=join, release=min(regime.release, join))
+        release = min(threshold / (threshold + (1 - threshold) * regime.release_odds), threshold)
+        return AlertRule(
+            span=span, threshold=threshold, join=min(max(regime.join, release), threshold), release=release
+        )
 
     def affordable(threshold: float) -> bool:
         alert = np.array(Alerter([rule(threshold)] * len(data.intents)).decide(risks)).T
@@ -91,8 +115,8 @@ def shared_threshold(
     peaks = [
         max(risks[f.intent][f.start : f.failure + 1]) for f in failures_within(data, rows) if not f.victim
     ]
-    ceiling = max(bisect_left(grid, np.quantile(peaks or [1], MOST_FAILURES_GIVEN_UP)) - 1, 0)
-    return [rule(grid[bisect_left(grid, True, hi=ceiling, key=affordable)])] * len(data.intents)
+    ceiling = max(bisect_left(_THRESHOLDS, np.quantile(peaks or [1], MOST_FAILURES_GIVEN_UP)) - 1, 0)
+    return rule(_THRESHOLDS[bisect_left(_THRESHOLDS, True, hi=ceiling, key=affordable)])
 
 
 def _urgency_rules(

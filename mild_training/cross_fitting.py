@@ -31,7 +31,7 @@ def cross_fit(
     """The members, and every row's risk and gate according to the member that never saw it."""
     held_out_by = assign_members(data, regime.members)
     allowed = [data.usable & (held_out_by != index) for index in range(regime.members)]
-    members = _fit(data, inputs, labels, allowed, settings, regime, progress)
+    members = _fit(data, inputs, labels, allowed, settings, regime.for_rows(int(data.usable.sum())), progress)
     risk, gate = np.zeros_like(labels.failing), np.zeros_like(labels.cause)
     for index in np.unique(held_out_by):
         rows = held_out_by == index

@@ -162,8 +162,8 @@ def _load_run(
         for number, event in enumerate(own, 1):
             if event.failure_time < first or (event.start > last and (until is None or event.start < until)):
                 raise InputError(
-                    f"{folder / EVENT_FILE}: {intent}: event {number}: steps {event.start} to {event.end} lie "
-                    f"outside the table, whose t runs from {first} to {last}"
+                    f"{folder / EVENT_FILE}: {intent}: event {number}: steps {event.start} to {event.end} "
+                    f"lie outside the table, whose t runs from {first} to {last}"
                 )
             times = max(event.start, first), event.failure_time, min(event.end, max(last, event.failure_time))
             failures.append(Failure(intents.index(intent), *times, event.is_victim).shifted(-first))

@@ -1,8 +1,11 @@
 """Everything that shapes a training run: the default, and the paper's presets."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 from mild_runtime.errors import InputError
+
+PLENTY_OF_ROWS = 30_000
 
 
 @dataclass(frozen=True)
@@ -51,18 +54,31 @@ class CrossFitting:
     batch: int = 192
     learning_rate: float = 0.012
     weight_decay: float = 0.1
+    lasso: float = 2e-4
     noise: float = 0.1
     level_shift: float = 0.5
-    kpi_dropout: float = 0.03
+    """With `noise`, in standard deviations of a feature."""
+    kpi_dropout: float = 0.05
     overlay: float = 0.4
-    lasso: float = 2e-4
-    mimic_share: float = 0.08
     event_share: float = 0.3
-    span: int = 1
-    budget_share: float = 1.0
-    lowest_threshold: float = 0.5
+    mimic_share: float = 0.08
+    """Shares of a batch: overlaid rows, build-ups, and healthy rows that look like build-ups."""
+    spans: tuple[int, ...] = (1, 2, 4)
+    budget_share: float = 0.8
+    """Thresholds aim below the budget, because a count of rare false alarms is uncertain."""
     join: float = 0.7
-    release: float = 0.5
+    release_odds: float = 10
+    """An alert ends when the odds of failure fall this many times below the threshold's."""
+
+    def for_rows(self, rows: int) -> Self:
+        """A short recording is easily memorised, so it gets fewer steps, more noise and a stronger lasso."""
+        scarcity = min(max(PLENTY_OF_ROWS / rows, 1), 16)
+        return replace(
+            self,
+            steps=round(self.steps / scarcity**0.25),
+            noise=self.noise * scarcity**0.5,
+            lasso=self.lasso * scarcity,
+        )
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """From a labelled data set to a calibrated model."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from typing import Any
@@ -78,6 +79,19 @@ def split_rows(data: Dataset) -> tuple[Array, Array]:
     """The usable rows to train on, and those to validate on."""
     usable, boundary = np.flatnonzero(data.usable), validation_rows(data).start
     return usable[usable < boundary], usable[usable >= boundary]
+
+
+def shortcomings(model: Model, data: Dataset) -> Iterator[str]:
+    """What the user should hear before relying on the model."""
+    budget = model.settings.fp_budget
+    budget *= 1 if isinstance(model.settings.regime, CrossFitting) else len(data.intents)
+    if (model.held_out["fp_per_day"] or 0) > budget:
+        yield (
+            f"warning: no useful threshold keeps to the budget of {budget:g} false steps a day; look for failures "
+            "that the event file lacks or ends too early, or record more"
+        )
+    if (model.held_out["detection"] or 0) < 50:
+        yield "warning: the model misses most held-out failures; record more, add KPIs or raise --fp-budget"
 
 
 def describe(model: Model, data: Dataset) -> Manifest:

@@ -35,9 +35,10 @@ def additions(settings: Settings) -> dict[str, Settings]:
         "paper's labels": replace(settings, labels_from_start=False),
         "paper's loss weights": replace(settings, loss=PAPER.loss),
         "no overlays": trained(overlay=0),
+        "no mining": trained(mimic_share=0),
         "no lasso": trained(lasso=0),
         "no input noise": trained(noise=0, level_shift=0, kpi_dropout=0),
-        "no joining or holding": trained(join=1, release=1),
+        "no joining or holding": trained(join=1, release_odds=1),
     }
 
 
