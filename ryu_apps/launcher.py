@@ -8,10 +8,13 @@ import os
 import signal
 import sys
 import warnings
+from functools import partial
 from importlib.machinery import ModuleSpec
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
+
+import greenlet
 
 _RENAMED = {"RyuApp": "OSKenApp", "RyuException": "OSKenException"}
 
@@ -39,11 +42,20 @@ def main() -> None:
     logging.getLogger("alembic").setLevel(logging.WARNING)
     # Idle BLAS threads would spin on small arrays.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, partial(_interrupt, greenlet.getcurrent()))
     if importlib.util.find_spec("ryu"):
         _run_ryu()
     else:
         _run_os_ken()
+
+
+def _interrupt(main_thread: greenlet.greenlet, number: int, _frame: object) -> None:
+    """Ryu would log and swallow a KeyboardInterrupt raised in any green thread but the main one."""
+    import eventlet
+
+    signal.signal(number, signal.SIG_DFL)
+    eventlet.kill(main_thread, KeyboardInterrupt)
 
 
 def _run_ryu() -> None:

@@ -85,6 +85,12 @@ def diff(desired: Mapping[int, Tables], observed: Mapping[int, Tables]) -> list[
     order = sorted(staged)
     stages_before = [None, *(stage for stage, _ in order)]
     return [
-        Phase(dict(staged[key]), drain=before is _Stage.DELETE_DETOURS or key[0] is _Stage.DELETE_BACKUPS)
+        Phase(dict(staged[key]), drain=_needs_drain(before, key[0]))
         for key, before in zip(order, stages_before, strict=False)
     ]
+
+
+def _needs_drain(before: _Stage | None, stage: _Stage) -> bool:
+    """Whether the phase before may have just taken packets off a path whose rules go now."""
+    replaced = before is _Stage.SET_DETOURS and stage is _Stage.DELETE_DETOURS
+    return replaced or before is _Stage.DELETE_DETOURS or stage is _Stage.DELETE_BACKUPS
