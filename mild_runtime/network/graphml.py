@@ -64,7 +64,8 @@ def _parse(path: Path) -> "nx.MultiGraph[str]":
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 10**6} MB")
     try:
         with warnings.catch_warnings(action="ignore"):  # Of parts that we do not read, such as ports.
-            return nx.read_graphml(BytesIO(content), force_multigraph=True).to_undirected()
+            graph: Any = nx.read_graphml(BytesIO(content), force_multigraph=True)
+        return graph.to_undirected()
     except ParseError as error:
         raise InputError(f"{path}: not valid XML: {error}") from None
     except (nx.NetworkXError, ValueError, LookupError, TypeError, RecursionError) as error:
@@ -76,8 +77,8 @@ def _names(graph: "nx.MultiGraph[str]") -> dict[str, str]:
     names: dict[str, str] = {}
     taken: set[str] = set()
     uses: Counter[str] = Counter()
-    for node, label in graph.nodes(data="label"):
-        name = stem = re.sub(r"[^\w.-]+", "_", str(label or node)).strip("_") or "switch"
+    for node, attributes in graph.nodes(data=True):
+        name = stem = re.sub(r"[^\w.-]+", "_", str(attributes.get("label") or node)).strip("_") or "switch"
         while name in taken:
             uses[stem] += 1
             name = f"{stem}-{uses[stem] + 1}"

@@ -1,0 +1,1 @@
+"""The lab without the lab: simulated links, switches and services under the real runtime."""
