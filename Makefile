@@ -1,12 +1,13 @@
-PYTHON ?= python3
+export PYTHON ?= python3
 BIN := .venv/bin
+INSTALL_PYTHON_PACKAGES = $(MAKE) --no-print-directory --silent .venv/installed
 TRAINING_RUNS := $(sort $(wildcard recordings/edge_cloud/train-*))
 
 .PHONY: install demo test model
 
 install:
-	@PYTHON="$(PYTHON)" scripts/system-packages
-	@$(MAKE) --no-print-directory --silent .venv/installed
+	@scripts/system-packages
+	@$(INSTALL_PYTHON_PACKAGES)
 
 .venv/installed: setup.cfg pyproject.toml
 	@echo "Installing the Python packages into .venv"
@@ -14,11 +15,15 @@ install:
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[train,test]'
 	touch $@
 
-demo: install
+# Without the system packages the demo still runs, on simulated switches.
+demo:
+	@scripts/system-packages || echo "Going on without them."
+	@$(INSTALL_PYTHON_PACKAGES)
 	@$(BIN)/mild lab demo
 
-test: install
-	@PYTHON="$(PYTHON)" scripts/system-packages test
+test:
+	@scripts/system-packages test
+	@$(INSTALL_PYTHON_PACKAGES)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy

@@ -1,18 +1,19 @@
 """`mild lab`: real Open vSwitch, services and faults on one machine."""
 
 import os
+import signal
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from mild_lab.errors import LabError
+from mild_lab.errors import LabError, UnfitMachine
 
 commands = typer.Typer(help="Run the Open vSwitch lab.", no_args_is_help=True)
 
@@ -32,7 +33,9 @@ DEFAULT_FOLDER = Path("mild-lab")
 
 
 @contextmanager
-def _failing_plainly() -> Iterator[None]:
+def _running_plainly() -> Iterator[None]:
+    """SIGTERM tidies up as Ctrl-C does, and a failure of the lab is a message, not a traceback."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
     except LabError as error:
@@ -52,7 +55,7 @@ def up(
     from mild_lab.remote import claimed, offer
 
     with (
-        _failing_plainly(),
+        _running_plainly(),
         suppress(KeyboardInterrupt),
         claimed(folder),
         running_lab(topology, folder, {"mode": mode.value}, port) as lab,
@@ -85,7 +88,7 @@ def inject(
     from mild_runtime.units import parse_duration
 
     fault = Fault(kind, size, parse_duration(ramp), link)
-    with _failing_plainly():
+    with _running_plainly():
         reach(folder).inject(fault)
     print(f"{kind} grows to size {size:g} over {fault.ramp:g} s")
 
@@ -95,7 +98,7 @@ def heal(folder: Folder = DEFAULT_FOLDER) -> None:
     """End every fault in the running lab."""
     from mild_lab.remote import reach
 
-    with _failing_plainly():
+    with _running_plainly():
         reach(folder).heal()
 
 
@@ -127,7 +130,7 @@ def record(
     seconds = parse_duration(duration)
     prepare_folder(out)
     with (
-        _failing_plainly(),
+        _running_plainly(),
         tempfile.TemporaryDirectory(prefix="mild-lab-") as folder,
         running_lab(topology, Path(folder), SETTINGS) as lab,
     ):
@@ -135,20 +138,34 @@ def record(
 
 
 @commands.command()
-def demo(port: Port = 0) -> None:
+def demo(
+    port: Port = 0,
+    simulated: Annotated[
+        bool, typer.Option(help="Use simulated switches, as happens anyway where Open vSwitch cannot run.")
+    ] = False,
+) -> None:
     """Show the whole loop: congestion, a warning, a reroute, recovery."""
-    from mild_lab.demo import Demo
+    from mild_lab.demo import Demo, Stage
     from mild_lab.lab import running_lab
 
     def consent() -> bool:
         return typer.confirm("        Approve?", default=True) if sys.stdin.isatty() else True
 
-    print("Starting Open vSwitch, Prometheus, three services and the controller.", flush=True)
-    with (
-        _failing_plainly(),
-        tempfile.TemporaryDirectory(prefix="mild-lab-") as folder,
-        running_lab("edge_cloud", Path(folder), {"mode": "propose"}, port) as lab,
-    ):
-        print(f"{lab.directions()}\n")
+    with _running_plainly(), ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mild-lab-")))
+        arguments = ("edge_cloud", folder, {"mode": "propose"}, port)
+        lab: Stage | None = None
+        if not simulated:
+            typer.echo("Starting Open vSwitch, Prometheus, three services and the controller.")
+            try:
+                lab = stack.enter_context(running_lab(*arguments))
+            except UnfitMachine as reason:
+                typer.echo(f"Open vSwitch cannot run here: {reason}")
+        if lab is None:
+            from mild_lab.sim.live import simulated_lab
+
+            typer.echo("Starting the real controller against SIMULATED switches and services.")
+            lab = stack.enter_context(simulated_lab(*arguments))
+        typer.echo(f"{lab.directions()}\n")
         Demo(lab, typer.echo, consent).run()
-    print("\nThe lab is gone. `mild lab up` starts one to explore.")
+    typer.echo("\nThe lab is gone. `mild lab up` starts one to explore.")

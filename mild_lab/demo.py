@@ -2,23 +2,31 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from mild_lab.faults import Fault
-from mild_lab.lab import Lab
+from mild_lab.rest import Rest
 from mild_lab.waiting import wait_for
 
 CONGESTION = Fault("cross_traffic", size=1.4, ramp=70, link="s1:1")
 INTENT = "api"
-DETOUR_RULES = "table=4,cookie=0x4d494c4404000000/0xffffffffff000000"
 _STEPS_A_LINE = 3
 
 
-def detour_rules(lab: Lab) -> dict[str, list[str]]:
-    """For each switch that has any, with their packet counts."""
-    dumps = {name: lab.bed.ofctl("dump-flows", name, DETOUR_RULES) for name in lab.layout.switches}
-    rules = {name: dump.splitlines()[1:] for name, dump in dumps.items()}
-    return {name: lines for name, lines in rules.items() if lines}
+class TakesFaults(Protocol):
+    def inject(self, fault: Fault) -> None: ...
+
+
+class Stage(Protocol):
+    """The real lab, or the simulated one."""
+
+    @property
+    def rest(self) -> Rest: ...
+    @property
+    def faults(self) -> TakesFaults: ...
+    def check(self) -> None: ...
+    def detour_rules(self) -> dict[str, list[str]]: ...
+    def directions(self) -> str: ...
 
 
 def all_forecast_healthy(intents: list[Any]) -> bool:
@@ -28,7 +36,7 @@ def all_forecast_healthy(intents: list[Any]) -> bool:
 class Demo:
     """`consent` is asked whether to approve the reroute."""
 
-    def __init__(self, lab: Lab, say: Callable[[str], None], consent: Callable[[], bool]) -> None:
+    def __init__(self, lab: Stage, say: Callable[[str], None], consent: Callable[[], bool]) -> None:
         self._lab = lab
         self._rest = lab.rest
         self._print = say
@@ -83,11 +91,13 @@ class Demo:
     def _apply(self, reroute: Any) -> None:
         path, before = f"remediations/{reroute['id']}/approve", self._count_rules()
         self._say(f"POST /api/v1/{path} -> {self._rest.post(path)['state']}")
-        self._say(f"ovs-ofctl shows the change. Detour rules before: {before}; after: {self._count_rules()}.")
+        self._say(
+            f"The switches' tables have changed. Detour rules before: {before}; after: {self._count_rules()}."
+        )
 
     def _count_rules(self) -> str:
         return (
-            ", ".join(f"{len(rules)} on {switch}" for switch, rules in detour_rules(self._lab).items())
+            ", ".join(f"{len(rules)} on {switch}" for switch, rules in self._lab.detour_rules().items())
             or "none"
         )
 

@@ -25,6 +25,7 @@ from mild_runtime.intents.config import Config
 from mild_runtime.shipped import Kind, locate
 from mild_runtime.yaml_files import YamlFile
 
+_DETOUR_RULES = "table=4,cookie=0x4d494c4404000000/0xffffffffff000000"
 _NAMED_FILES: dict[str, Kind] = {"model": "models", "policy": "policies"}
 
 
@@ -39,6 +40,11 @@ class Lab:
 
     def directions(self) -> str:
         return f"REST API  {self.rest.url}\nToken     {self.rest.token_file}\nLogs      {self.bed.folder}"
+
+    def detour_rules(self) -> dict[str, list[str]]:
+        """For each switch that has any, as `ovs-ofctl` shows them."""
+        dumps = {name: self.bed.ofctl("dump-flows", name, _DETOUR_RULES) for name in self.layout.switches}
+        return {name: rules for name, dump in dumps.items() if (rules := dump.splitlines()[1:])}
 
     def check(self) -> None:
         """Raises if any program of the lab has ended."""
@@ -57,7 +63,7 @@ def running_lab(
     if not layout.switches:
         raise InputError(f"{path}: the lab needs at least one switch")
     with Testbed(layout, folder, layout.roles.get("client"), port) as bed:
-        config = _write_config(layout, path, settings, bed.folder)
+        config = write_config(layout, path, settings, bed.folder)
         hosts = [*layout.roles.values(), *layout.bulk_hosts]
         knobs = {host: Knobs(bed.folder / f"{host}.knobs") for host in hosts}
 
@@ -90,7 +96,7 @@ def _wait_until_served(bed: Testbed, address: str, port: int) -> None:
     wait_for(lambda: bed.succeeds(connect), f"{address}:{port} to answer through the switches")
 
 
-def _write_config(layout: Layout, topology: Path, settings: Mapping[str, Any], folder: Path) -> Path:
+def write_config(layout: Layout, topology: Path, settings: Mapping[str, Any], folder: Path) -> Path:
     """The topology's configuration with `settings` in it, and with paths that hold from `folder`."""
     config = dict(settings)
     if layout.lab.config:

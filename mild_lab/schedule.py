@@ -42,11 +42,16 @@ def episodes(layout: Layout, seed: int) -> Iterator[Episode]:
             yield _episode(layout, kind, mimic, chance)
 
 
+def _largest_mimic(kind: str) -> float:
+    # Loss is a matter of luck, and a little of it can break the objective.
+    return 0.35 if kind == "link_loss" else 0.65
+
+
 def _episode(layout: Layout, kind: str, mimic: bool, chance: random.Random) -> Episode:
     link = chance.choice(layout.lab.fault_links).end if KINDS[kind].target == "link" else None
-    seconds_to_size_one = chance.uniform(22, 58)
+    seconds_to_size_one = chance.uniform(22, 70)
     if mimic:
-        size, plateau = chance.uniform(0.1, 0.3), chance.uniform(6, 16)
+        size, plateau = chance.uniform(0.1, _largest_mimic(kind)), chance.uniform(10, 40)
     elif KINDS[kind].harmful:
         size, plateau = chance.uniform(1.25, 1.6), 20
     else:

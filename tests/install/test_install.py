@@ -77,4 +77,6 @@ def test_under_ryu_itself(from_wheel, wheel, tmp_path):
     install(from_wheel, "--no-build-isolation", "ryu==4.34")
     install(from_wheel, "--force-reinstall", "--no-deps", wheel)
     run(from_wheel / "pip", "uninstall", "--yes", "os-ken")  # So that nothing else can be running the app.
-    assert "Traceback" not in forecast_in_the_lab(from_wheel, tmp_path)
+    log = forecast_in_the_lab(from_wheel, tmp_path)
+    assert "ryu.controller.ofp_handler" in log
+    assert "Traceback" not in log

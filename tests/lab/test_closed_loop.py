@@ -10,12 +10,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
+from statistics import median
 from time import time
 from urllib.parse import urlencode
 
 import pytest
 
-from mild_lab.demo import Demo, all_forecast_healthy, detour_rules
+from mild_lab.demo import Demo, all_forecast_healthy
 from mild_lab.faults import Fault
 from mild_lab.lab import running_lab
 from mild_lab.monitoring import ADDRESS
@@ -35,15 +36,12 @@ class Story:
     """Time and 95th percentile, each second."""
     incidents: list = field(default_factory=list)
     remediations: list = field(default_factory=list)
-    bulk_bits_per_second: float = 0
 
     def conclude(self, lab):
-        self.rules = detour_rules(lab)
+        self.rules = lab.detour_rules()
         self.latency = latency_so_far(lab)
         self.incidents = lab.rest.items("incidents")
         self.remediations = lab.rest.items("remediations")
-        links = {link["name"]: link for link in lab.rest.get("topology")["links"]}
-        self.bulk_bits_per_second = links["s1:1-s2:1"]["health"][0]["bits_per_second"]
         return self
 
 
@@ -56,15 +54,23 @@ def latency_so_far(lab):
     return [(at, float(ms)) for at, ms in answer["data"]["result"][0]["values"]]
 
 
+def first_link(lab):
+    return next(link for link in lab.rest.get("topology")["links"] if link["name"] == "s1:1-s2:1")["health"][
+        0
+    ]
+
+
 def congestion(folder, approve):
     story = Story()
     with running_lab("edge_cloud", folder, {"mode": "propose"}) as lab:
 
         def consent():
-            story.asked_at, story.rules_when_asked = time(), detour_rules(lab)
+            story.asked_at, story.rules_when_asked = time(), lab.detour_rules()
             return approve
 
         Demo(lab, story.said.append, consent).run()
+        # The backup grows until it fills the link, so a low latency at the end is the detour's doing.
+        wait_for(lambda: first_link(lab)["extra_delay_ms"] > 200, "the link's queue to fill", 100, every=0.5)
         return story.conclude(lab)
 
 
@@ -101,10 +107,10 @@ def test_an_approved_reroute_keeps_the_objective(stories):
     assert {re.search(r"in_port=(\d)", rule)[1] for rule in used} == {"1", "2"}, story.rules
 
     latency = [ms for _, ms in story.latency]
-    before = max(ms for at, ms in story.latency if abs(at - story.asked_at) < 5)
+    when_asked = max(ms for at, ms in story.latency if abs(at - story.asked_at) < 5)
     assert max(latency) < LIMIT_MS
-    assert min(latency[-3:]) < 0.7 * before
-    assert story.bulk_bits_per_second > 300_000  # The backup goes on, so the detour is what helped.
+    assert median(latency[:10]) < when_asked > median(latency[-8:])
+    assert median(latency[-8:]) < LIMIT_MS / 3
 
 
 def test_without_approval_nothing_changes_and_the_objective_breaks(stories):
