@@ -4,7 +4,14 @@ import sys
 
 import typer
 
-from mild_cli import bench_commands, check_command, lab_commands, model_commands, topology_command
+from mild_cli import (
+    bench_commands,
+    check_command,
+    lab_commands,
+    model_commands,
+    speed_commands,
+    topology_command,
+)
 from mild_runtime.errors import InputError
 
 app = typer.Typer(
@@ -16,6 +23,7 @@ app.add_typer(check_command.commands)
 app.add_typer(model_commands.commands)
 app.add_typer(topology_command.commands)
 app.add_typer(lab_commands.commands, name="lab")
+bench_commands.commands.add_typer(speed_commands.commands)
 app.add_typer(bench_commands.commands, name="bench")
 
 
