@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 from mild_runtime.errors import InputError
 
 MAX_BYTES = 8_000_000
-MAX_NODES = 1_000_000
+MAX_NODES = 400_000
 MAX_DEPTH = 20
 Place = Sequence[str | int]
 
@@ -107,7 +107,9 @@ class YamlFile:
         """Scalars stay text for pydantic to read: YAML 1.1 makes `no` false and `1:2` sixty-two."""
         self._nodes_left -= 1
         if self._nodes_left < 0 or depth > MAX_DEPTH:
-            raise InputError(f"{self.path}:{node.start_mark.line + 1}: aliases expand past the size limit")
+            raise InputError(
+                f"{self.path}:{node.start_mark.line + 1}: more than {MAX_NODES:,} values with aliases expanded"
+            )
         if isinstance(node, yaml.ScalarNode):
             return None if node.tag.endswith(":null") else node.value
         if isinstance(node, yaml.SequenceNode):

@@ -31,6 +31,7 @@ from mild_runtime.network.switches import FlowCount
 
 _HEADERS_ONLY = 128
 _PORT_STATS_REQUEST = struct.pack("!HH4xI4x", ofp.OFPMP_PORT_STATS, 0, ofp.OFPP_ANY)
+_PACKET_IN, _OXM = struct.Struct("!16xQ2xH"), struct.Struct("!II")
 _MAX_PORTS_A_PROBE = 1000
 Encoded = tuple[int, bytes]
 """A message's type and body. The connection adds the header."""
@@ -91,6 +92,21 @@ def _packet_out_head(sources: tuple[tuple[int, bytes], ...]) -> bytes:
         struct.pack(ofp.OFP_PACKET_OUT_PACK_STR, ofp.OFP_NO_BUFFER, ofp.OFPP_CONTROLLER, len(actions))
         + actions
     )
+
+
+def decode_packet_in(message: bytes) -> tuple[int, bytes, int] | None:
+    """The port, the frame and the cookie, without the cost of Ryu's parser. None if malformed."""
+    if len(message) < _PACKET_IN.size:
+        return None
+    cookie, match_length = _PACKET_IN.unpack_from(message)
+    match_start = _PACKET_IN.size - 4
+    offset, end = _PACKET_IN.size, min(match_start + match_length, len(message))
+    while offset + _OXM.size <= end:
+        header, value = _OXM.unpack_from(message, offset)
+        if header == ofp.OXM_OF_IN_PORT:
+            return value, bytes(message[match_start + (match_length + 7) // 8 * 8 + 2 :]), cookie
+        offset += 4 + (header & 0xFF)
+    return None
 
 
 def decode_port(description: Any) -> Port:

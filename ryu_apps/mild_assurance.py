@@ -21,7 +21,7 @@ from mild_runtime.store.folder import StateFolder
 from ryu_apps import listeners
 from ryu_apps.channels import Channels
 from ryu_apps.green import GreenScheduler
-from ryu_apps.messages import decode_port
+from ryu_apps.messages import decode_packet_in, decode_port
 
 _FIRST_INTENT = """No intents are declared, so there is nothing to assure yet. Put this in a file, try it with
 `mild check FILE`, and start again with MILD_CONFIG=FILE:
@@ -77,12 +77,12 @@ class MildAssurance(app_manager.RyuApp):
         """Sees each message as it is read. Those that are ours alone never become events."""
         if self._channels.take_reply(datapath, kind, xid, buffer):
             return None
-        message = ofproto_v1_3_parser.msg_parser(datapath, version, kind, length, xid, buffer)
-        if kind == ofproto_v1_3.OFPT_PACKET_IN and self._channels.datapath(datapath.id) is datapath:
-            port = Endpoint(datapath.id, message.match["in_port"])
-            if self._assurance.packet_in(port, bytes(message.data), message.cookie):
+        is_packet = kind == ofproto_v1_3.OFPT_PACKET_IN and self._channels.datapath(datapath.id) is datapath
+        if is_packet and (packet := decode_packet_in(buffer)):
+            port, frame, cookie = packet
+            if self._assurance.packet_in(Endpoint(datapath.id, port), frame, cookie):
                 return None
-        return message
+        return ofproto_v1_3_parser.msg_parser(datapath, version, kind, length, xid, buffer)
 
     @set_ev_cls(ofp_event.EventOFPStateChange, [MAIN_DISPATCHER, DEAD_DISPATCHER])
     def _state_changed(self, event: Any) -> None:

@@ -14,7 +14,7 @@ from mild_runtime.telemetry.port_counters import PortCounters
 from mild_runtime.telemetry.probes import ProbeHistory
 
 TICK_S = 0.1
-_LINK_PROBES_A_TICK = 40
+_LINK_MESSAGES_A_TICK = 40
 _NEW_SWEEPS_A_TICK = 20
 _EDGE_SWEEPS_A_TICK = 2
 _EDGE_SWEEP_S = 2.0
@@ -67,7 +67,7 @@ class Prober:
         if self._planned_for != (self._network.version, listening):
             self._planned_for = (self._network.version, listening)
             self._replan(listening, now)
-        self._send(Role.LINK, 0, _LINK_PROBES_A_TICK, now)
+        self._send(Role.LINK, 0, _LINK_MESSAGES_A_TICK, now)
         self._send(Role.NEW, 0, _NEW_SWEEPS_A_TICK, now)
         self._send(Role.EDGE, _EDGE_SWEEP_S, _EDGE_SWEEPS_A_TICK, now)
 
@@ -141,7 +141,8 @@ class Prober:
         for dpid in sorted(ports, key=lambda dpid: self._last_probed[role, dpid]):
             if budget <= 0 or now - self._last_probed[role, dpid] < interval:
                 break
-            budget -= len(ports[dpid]) if role is Role.LINK else 1
+            # A round over links costs one message out, its echo, and one back for each port.
+            budget -= 2 + len(ports[dpid]) if role is Role.LINK else 1
             self._last_probed[role, dpid] = now
             nonce = secrets.token_bytes(NONCE_BYTES)
             # A copy straight back to us times the control channel, which a busy machine slows too.

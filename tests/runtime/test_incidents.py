@@ -1,0 +1,90 @@
+"""Compliance, causes and the grouping of incidents."""
+
+from mild_runtime.intents.compliance import Compliance, State, assess
+from mild_runtime.intents.config import Intent
+from mild_runtime.network.description import Endpoint
+from mild_runtime.telemetry.reading import Reading
+
+
+def test_compliance_needs_data_and_a_forecast_never_hides_it():
+    intent, states = Intent.model_validate({"objective": "x < 10", "for": 2}), []
+    compliance = Compliance(State.UNKNOWN, "", 0)
+    steps = [(1, False), (1, True), (11, False), (float("nan"), True), (11, False), (11, False), (1, False)]
+    for now, (value, alert) in enumerate(steps):
+        compliance = assess(intent, Reading.of(value), alert, compliance, now)
+        states.append(compliance.state)
+    assert states == ["compliant", "at_risk", "at_risk", "unknown", "at_risk", "violated", "compliant"]
+
+
+def test_the_model_warns_of_congestion_first_and_its_decision_replays(operate):
+    site = operate(model="edge_cloud")
+    site.inject("cross_traffic")
+    suggestion = site.suggestion()
+    (incident,) = site.get("incidents?state=open")
+    assert incident["violated_at"] is None and incident["urgency"]
+    assert (incident["cause"]["name"], incident["victims"]) == (
+        "s1:1-s2:1",
+        ["analytics", "api", "telemetry"],
+    )
+    for each in incident["attributions"].values():
+        assert len(each["values"]) == 8
+        assert abs(sum(each["values"].values()) - (each["risk"] - each["baseline"])) < 1e-4
+
+    site.run(20)
+    replayed = site.get(f"remediations/{suggestion['id']}/replay")
+    assert replayed["same"] and replayed["alerting"] and not replayed["settings_changed"]
+
+
+def test_a_co_drift_from_the_cpu_is_one_incident_and_no_network_action(operate):
+    site = operate(mode="auto")
+    site.inject("cpu_starvation", size=2)
+    site.until(lambda: sum(each["state"] == "violated" for each in site.get("intents")) > 1)
+    (incident,) = site.incidents()
+    assert (incident["cause"]["kind"], incident["cause"]["name"]) == ("intent", "analytics")
+    assert "telemetry" in incident["victims"] and "No network action" in incident["advice"]
+    assert site.get("remediations") == []
+
+
+def test_an_intent_that_no_model_covers_says_so(operate):
+    extra = {"objective": "path_loss < 1", "traffic": {"from": "10.0.0.1", "to": "10.0.0.52"}}
+    site = operate(model="edge_cloud", edit=lambda config: config["intents"].update({"a/b c": extra}))
+    assert site.get("intents/api")["forecast"]["risk"] >= 0
+    uncovered = site.get("intents/a/b c")
+    assert uncovered["state"] == "compliant" and "no model covers" in uncovered["no_forecast"]
+
+
+def test_a_load_that_breaks_nothing_is_no_incident(operate):
+    site = operate()
+    site.inject("cross_traffic", size=0.5, ramp=5)
+    site.run(120)
+    assert site.get("kpis")["kpis"]["api.path_load"]["value"] > 30
+    assert site.incidents() == []
+
+
+def test_an_incident_stays_open_while_its_data_is_missing_and_across_a_restart(operate, monkeypatch):
+    site = operate()
+    site.inject("slow_api", size=3, ramp=0)
+    site.until(lambda: site.incidents())
+    with monkeypatch.context() as patch:
+        advance = site.world.advance
+        patch.setattr(site.world, "advance", lambda: advance() or site.world.kpis.pop("api_latency", None))
+        site.world.heal()
+        site.restart()
+        site.run(60)
+        assert site.get("intents/api")["state"] == "unknown"
+        assert [each["state"] for each in site.incidents()] == ["open"]
+    site.until(lambda: [each["state"] for each in site.incidents()] == ["resolved"])
+
+
+def test_a_flapping_link_is_one_incident(operate):
+    cut_off = {"objective": "reachable", "for": 1, "traffic": {"from": "10.0.0.1", "to": "10.0.0.51"}}
+    site = operate(edit=lambda config: config.update(intents={"depot": cut_off}, limitable=None))
+    site.simulation.set_up(Endpoint(2, 2), False)
+    for _ in range(5):
+        site.simulation.set_up(Endpoint(1, 1), False)
+        site.run(3)
+        site.simulation.set_up(Endpoint(1, 1), True)
+        site.run(8)
+    site.run(30)
+    (incident,) = site.incidents()
+    assert (incident["state"], incident["cause"]["name"]) == ("resolved", "s1:1-s2:1")

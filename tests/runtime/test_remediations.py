@@ -1,0 +1,242 @@
+"""The life of a remediation, as an operator drives it over REST."""
+
+import sqlalchemy
+
+from mild_runtime.network.description import Endpoint
+from mild_runtime.network.graph import Features
+from mild_runtime.network.rules import Kind, SetFlow
+from mild_runtime.records import moment
+
+NO_DETOUR = "avoid: [s4]"
+
+
+def congested(site):
+    site.inject("cross_traffic", size=1.5, ramp=5)
+    return site.suggestion()
+
+
+def test_silence_is_never_consent(operate):
+    site = operate("expire_after: 30s")
+    before, first = site.tables(), congested(site)
+    site.outcome(first, "expired")
+    answer = site.act(first, "approve")
+    assert answer.status_code == 409 and answer.json["suggestion"]["id"] > first["id"]
+    assert site.tables() == before
+
+
+def test_observe_suggests_nothing(operate):
+    site = operate(mode="observe")
+    site.inject("cross_traffic", size=1.5, ramp=5)
+    site.until(lambda: any("the mode is observe" in (each["advice"] or "") for each in site.incidents()))
+    assert site.get("remediations") == []
+
+
+def test_a_reroute_helps_stays_while_needed_and_is_released(operate):
+    site = operate()
+    before, suggestion = site.tables(), congested(site)
+    assert site.act(suggestion, "rollback").status_code == 409
+    assert [site.act(suggestion, "approve").json["state"] for _ in range(2)] == ["applied"] * 2
+    site.run(150)
+    kept = site.get(f"remediations/{suggestion['id']}")
+    assert (kept["state"], kept["verdict"]) == ("applied", "helped")
+    site.world.heal()
+    assert site.outcome(suggestion, "released")["reason"] == "its cause has gone"
+    assert site.tables() == before
+
+
+def test_an_approval_is_checked_again_and_a_stale_one_brings_the_next_option(operate):
+    site = operate()
+    reroute = congested(site)
+    site.simulation.set_up(Endpoint(4, 2), False)
+    answer = site.act(reroute, "approve")
+    assert answer.status_code == 409 and "s4:2" in answer.json["message"]
+    assert answer.json["suggestion"]["action"] == "limit"
+
+
+def test_a_rejection_brings_the_next_option_and_then_advice(operate):
+    site = operate()
+    reroute = congested(site)
+    site.act(reroute, "reject")
+    assert site.act(reroute, "approve").status_code == 409
+    limit = site.suggestion()
+    assert limit["summary"].startswith("Limit backup to ")
+    site.act(limit, "reject")
+    site.run(5)
+    assert "No reroute" in (advice := site.incidents()[0]["advice"]) and "No limit" in advice
+
+
+def test_a_limit_cures_congestion_and_is_released(operate):
+    site = operate(NO_DETOUR)
+    limit = congested(site)
+    assert limit["plan"]["limits"][0]["bits_per_second"] >= 200_000
+    site.act(limit, "approve")
+    site.until(lambda: site.get(f"remediations/{limit['id']}")["verdict"] == "helped")
+    site.world.heal()
+    site.outcome(limit, "released")
+    assert not any(tables.meters for tables in site.tables().values())
+
+
+def advice_on_congestion(site):
+    site.inject("cross_traffic", size=1.5, ramp=5)
+    site.run(60)
+    assert site.get("remediations") == []
+    return site.incidents()[0]["advice"]
+
+
+def test_undeclared_traffic_is_never_limited(operate):
+    assert "not from traffic that is limitable" in advice_on_congestion(operate(NO_DETOUR, limitable=None))
+
+
+def test_a_switch_without_meters_is_offered_no_limit(operate):
+    site = operate(NO_DETOUR)
+    site.assurance.network.set_features(1, Features(meters=False))
+    assert "s1 has no meters" in advice_on_congestion(site)
+
+
+def test_only_an_intent_of_lower_priority_is_limited(operate):
+    def with_bulk_at(priority):
+        def edit(config):
+            for intent in config["intents"].values():
+                intent["priority"] = 5
+            config["intents"]["bulk"] = {"traffic": {"from": "10.0.0.50"}, "priority": priority}
+
+        return operate(NO_DETOUR, edit, limitable=None)
+
+    assert congested(with_bulk_at(4))["touched"] == ["bulk"]
+    assert "lower priority" in advice_on_congestion(with_bulk_at(5))
+
+
+def test_a_path_without_room_is_not_taken(operate):
+    site = operate(edit=lambda config: config["intents"]["api"]["traffic"].update(needs="1.3Mbit/s"))
+    site.inject("link_delay", size=2, ramp=0)
+    site.run(40)
+    assert all("api" not in each["intents"] for each in site.get("remediations"))
+    assert site.get("intents/api")["state"] == "violated"
+
+
+def test_a_plan_with_no_effect_is_undone_and_the_next_is_suggested(operate):
+    site = operate(
+        edit=lambda config: config.update(intents={"api": config["intents"]["api"] | {"depends_on": []}})
+    )
+    site.inject("slow_api", size=2, ramp=0)
+    reroute = congested(site)
+    site.run(10)
+    site.act(reroute, "approve")
+    assert site.outcome(reroute, "rolled_back")["verdict"] == "no_effect"
+    assert site.suggestion()["action"] == "limit"
+
+
+def test_admission_is_limited_only_where_the_policy_allows(operate):
+    def overload(policy):
+        site = operate(policy, lambda config: config["intents"]["api"]["traffic"].update(needs="10kbit/s"))
+        site.inject("slow_api", size=3, ramp=0)
+        site.run(20)
+        return site
+
+    assert overload(None).get("remediations") == []
+    site = overload("rules: [{when: {cause: api}, try: admit}]")
+    admit = site.suggestion()
+    assert site.act(admit, "approve").json["state"] == "applied"
+    assert list(site.tables()[3].meters.values()) == [10]
+
+
+def test_auto_follows_standing_rules_only(operate):
+    site = operate(mode="auto")
+    site.inject("cross_traffic", size=1.5, ramp=5)
+    (applied,) = site.until(lambda: site.get("remediations?state=applied"))
+    assert (applied["action"], applied["approved_by"]) == ("reroute", "standing rule")
+
+    site.act(applied, "rollback")
+    site.run(60)
+    assert "was undone" in site.suggestion()["reason"]
+
+    for policy, reason in (
+        (f"{NO_DETOUR}\nstanding: [{{action: reroute}}]", "no standing rule"),
+        ("standing: [{action: reroute, intents: [api]}]", "no standing rule"),
+        ("standing: [{action: reroute}]\nchanges_an_hour: 0", "budget"),
+    ):
+        assert reason in congested(operate(policy, mode="auto"))["reason"]
+
+
+def test_a_pause_stops_everything_and_outlives_a_restart(operate):
+    site = operate(mode="auto")
+    site.call("POST", "pause")
+    site.restart()
+    suggestion = congested(site)
+    assert "paused" in site.act(suggestion, "approve").json["message"]
+    site.call("POST", "resume")
+    site.outcome(suggestion, "applied")
+    assert [each["event"] for each in site.get("audit") if each["subject"] == "remediation"] == [
+        "resumed",
+        "paused",
+    ]
+
+
+def test_stale_measurements_block_an_approval(operate):
+    site = operate()
+    suggestion = congested(site)
+    site.simulation.clock.sleep(10)
+    assert "10s old" in site.act(suggestion, "approve").json["message"]
+
+
+def test_maintenance_keeps_detours_off_a_link_until_it_ends(operate):
+    site = operate()
+    ends_at = moment(site.simulation.clock.now() + 60).isoformat()
+    assert site.call("POST", "maintenance", json={"target": "s9", "ends_at": ends_at}).status_code == 422
+    assert (
+        site.call("POST", "maintenance", json={"target": "s3:2-s4:2", "ends_at": ends_at}).status_code == 201
+    )
+    limit = congested(site)
+    assert limit["action"] == "limit"
+    site.act(limit, "reject")
+    assert site.suggestion()["action"] == "reroute"
+    assert site.get("maintenance") == []
+
+
+def test_a_detour_whose_link_dies_is_released(operate):
+    site = operate()
+    reroute = congested(site)
+    site.act(reroute, "approve")
+    site.simulation.set_up(Endpoint(4, 2), False)
+    assert "has failed" in site.outcome(reroute, "released")["reason"]
+    assert site.get("intents/api")["paths"] == [["s1", "s2", "s3"]]
+
+
+def detours(site):
+    return [
+        flow
+        for tables in site.tables().values()
+        for flow in tables.flows.values()
+        if flow.kind == Kind.DETOUR
+    ]
+
+
+def test_rules_that_a_switch_confirms_but_does_not_hold_are_not_applied(operate, monkeypatch):
+    site = operate()
+    reroute = congested(site)
+    apply = site.world.network.apply
+
+    def forgetful(dpid, change, now):
+        if not (dpid == 4 and isinstance(change, SetFlow) and change.flow.kind == Kind.DETOUR):
+            apply(dpid, change, now)
+
+    monkeypatch.setattr(site.world.network, "apply", forgetful)
+    answer = site.act(reroute, "approve")
+    assert answer.status_code == 409 and "does not hold" in answer.json["message"]
+    site.outcome(reroute, "failed")
+    assert not detours(site)
+
+
+def test_an_approval_that_cannot_be_stored_sends_nothing(operate, monkeypatch):
+    site = operate()
+    reroute = congested(site)
+
+    def full_disk(*_):
+        raise sqlalchemy.exc.OperationalError("", {}, OSError("disk is full"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(site.assurance.store, "save_remediation", full_disk)
+        assert site.act(reroute, "approve").status_code == 503
+    site.run(3)
+    assert not detours(site)
+    assert site.act(reroute, "approve").json["state"] == "applied" and detours(site)
