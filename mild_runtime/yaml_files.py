@@ -13,6 +13,11 @@ from mild_runtime.errors import InputError
 MAX_BYTES = 8_000_000
 MAX_NODES = 400_000
 MAX_DEPTH = 20
+_HINTS = {
+    "\t": "YAML is indented with spaces, not tabs",
+    "\xa0": "there is a non-breaking space here, as pasted text often has",
+    "```": "remove the Markdown fence",
+}
 Place = Sequence[str | int]
 
 
@@ -31,8 +36,12 @@ def did_you_mean(word: str, choices: Sequence[str]) -> str:
     return f"; choose from {', '.join(choices[:12])}" if choices else ""
 
 
+class _Blank(str):
+    """What stands after a key with nothing written, as opposed to `null` or a quoted empty text."""
+
+
 class Section(BaseModel):
-    """A mapping in a file. Unknown keys are refused, and a key left empty takes its default."""
+    """A mapping in a file. Unknown keys are refused, and `null` gives a key its default."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -40,12 +49,19 @@ class Section(BaseModel):
     @classmethod
     def _known_keys_only(cls, given: Any) -> Any:
         if not isinstance(given, dict):
-            return {} if given is None else given
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in given:
+            return {} if given is None or isinstance(given, _Blank) else given
+        known = {field.alias or name: field for name, field in cls.model_fields.items()}
+        for key, value in given.items():
             if key not in known:
-                raise Misplaced([key], f"unknown key{did_you_mean(str(key), known)}")
-        return {key: value for key, value in given.items() if value is not None}
+                raise Misplaced([key], f"unknown key{did_you_mean(str(key), list(known))}")
+            # An empty section is harmless, but a forgotten `from:` would select every host.
+            if isinstance(value, _Blank) and not (
+                known[key].default_factory or isinstance(known[key].default, Section)
+            ):
+                raise Misplaced([key], "has no value")
+        return {
+            key: value for key, value in given.items() if value is not None and not isinstance(value, _Blank)
+        }
 
 
 def any_case(word: object) -> object:
@@ -107,11 +123,10 @@ class YamlFile:
         """Scalars stay text for pydantic to read: YAML 1.1 makes `no` false and `1:2` sixty-two."""
         self._nodes_left -= 1
         if self._nodes_left < 0 or depth > MAX_DEPTH:
-            raise InputError(
-                f"{self.path}:{node.start_mark.line + 1}: more than {MAX_NODES:,} values with aliases expanded"
-            )
+            line = node.start_mark.line + 1
+            raise InputError(f"{self.path}:{line}: more than {MAX_NODES:,} values with aliases expanded")
         if isinstance(node, yaml.ScalarNode):
-            return None if node.tag.endswith(":null") else node.value
+            return (None if node.value else _Blank()) if node.tag.endswith(":null") else node.value
         if isinstance(node, yaml.SequenceNode):
             return [self._plain(item, depth + 1) for item in node.value]
         merged: dict[str, Any] = {}
@@ -128,8 +143,8 @@ class YamlFile:
 
     def _syntax_fault(self, error: yaml.MarkedYAMLError, content: bytes) -> str:
         line = error.problem_mark.line if error.problem_mark else 0
-        tabbed = b"\t" in b"".join(content.splitlines()[line : line + 1])
-        hint = "; YAML is indented with spaces, not tabs" if tabbed else ""
+        near = b"".join(content.splitlines()[max(0, line - 1) : line + 1])
+        hint = next((f"; {hint}" for mark, hint in _HINTS.items() if mark.encode() in near), "")
         return f"{self.path}:{line + 1}: not valid YAML: {error.problem}{hint}"
 
 

@@ -72,6 +72,7 @@ def check(file, text):
         ("to: 10.0.0.12", "to: 'fd00::1'", 20, "both be IPv4 or both IPv6"),
         ("[1m]))", "[1m)", 8, "not valid PromQL"),
         ("metric: cpu", "within: 1s, metric: cpu", 9, "does not apply to a scrape KPI"),
+        ("from: 10.0.0.50", "from: ", 25, "has no value"),
         ("  guests:", "  api:", 21, "given twice"),
         ("  branch:", "\tbranch:", 18, "spaces, not tabs"),
         ("topology/edge_cloud.yaml", "nowhere.yaml", 5, "does not exist"),
@@ -93,7 +94,7 @@ def test_a_fault_is_placed_by_file_and_line(file, old, new, line, cause):
         FULL.encode("utf-8-sig"),
         FULL.encode("utf-16"),
         FULL.replace("propose", "Propose").replace("5Mbit/s", "5 Mbps").replace("5s", "5000 ms"),
-        FULL.replace("[api_cpu]", "api_cpu") + "webhook:\n",
+        FULL.replace("[api_cpu]", "api_cpu") + "webhook: null\n",
     ],
 )
 def test_a_file_as_people_type_it_reads_the_same(file, typed):

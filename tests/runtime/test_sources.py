@@ -90,9 +90,8 @@ def histogram(fast, slow, slowest, total):
 
 
 def requests_page(good, bad=None):
-    return f'# TYPE r_total counter\nr_total{{code="200"}} {good}\n' + (
-        f'r_total{{code="500"}} {bad}\n' if bad else ""
-    )
+    errors = f'r_total{{code="500"}} {bad}\n' if bad else ""
+    return f'# TYPE r_total counter\nr_total{{code="200"}} {good}\n{errors}'
 
 
 @pytest.mark.parametrize(
