@@ -29,7 +29,11 @@ KNOBS: dict[str, dict[str, tuple[float, ...]]] = {
         "intents": (1, 3),
         "for": _STEPS_IN_A_ROW,
     },
-    "mild": {"threshold": (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98), "for": _STEPS_IN_A_ROW},
+    "mild": {
+        "threshold": (0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.98),
+        "span": (*_STEPS_IN_A_ROW, 5),
+        "for": _STEPS_IN_A_ROW,
+    },
 }
 """The values that tuning tries. An arm's own alarm has to `hold`; all act on a breach that lasts `for`."""
 
@@ -101,7 +105,7 @@ class Arm:
         if not self.model:
             return None
         bundle, level = _load_bundle(self.model), self.knobs["threshold"]
-        rule = {"threshold": level, "join": level, "release": 0.8 * level}
+        rule = {"span": self.knobs["span"], "threshold": level, "join": level, "release": 0.8 * level}
         thresholds = {
             intent: [each.model_copy(update=rule) for each in rules]
             for intent, rules in bundle.manifest.thresholds.items()

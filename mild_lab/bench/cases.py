@@ -1,6 +1,7 @@
 """Episodes that do what their scenario says, and the judgement of an arm's actions in them."""
 
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -31,12 +32,14 @@ class Case(NamedTuple):
     """What happens in the simulator when nothing is done."""
 
 
-def draw_case(ground: Ground, scenario_name: str, seed: str) -> Case:
+def draw_case(
+    ground: Ground, scenario_name: str, seed: str, run: Callable[[Episode, Arm], Trial] = simulate
+) -> Case:
     """No acting arm has a say in the draw."""
     scenario, chance = SCENARIOS[scenario_name], random.Random(f"{seed}/{scenario_name}")
     for _ in range(_MAX_DRAWS):
         episode = draw_episode(scenario, ground, chance)
-        untouched = simulate(episode, Arm("none"))
+        untouched = run(episode, Arm("none"))
         breach = min(untouched.violation_steps, default=None)
         if episode.cut or (scenario.benign and breach is None):
             return Case(scenario_name, episode, untouched)

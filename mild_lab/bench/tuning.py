@@ -16,9 +16,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from mild_lab.bench.arms import KNOBS, Arm, Knobs, Trend
 from mild_lab.bench.cases import Case, draw_case
-from mild_lab.bench.scenarios import FIXABLE
+from mild_lab.bench.scenarios import FIXABLE, Episode
 from mild_lab.bench.sites import LabGround, lab_site
-from mild_lab.bench.trial import APPROVAL_STEPS, SimulatedRig, play
+from mild_lab.bench.trial import APPROVAL_STEPS, SimulatedRig, Trial, play
+from mild_lab.labels import Row
+from mild_runtime.forecast.bundle import Bundle
 from mild_runtime.forecast.features import Array
 from mild_runtime.forecast.forecaster import Forecaster
 from mild_runtime.intents.objective import DEFAULT_BREACH_STEPS
@@ -39,18 +41,21 @@ def histories(seeds: int, pool: Executor) -> list[History]:
 
 
 def draw_history(ground: LabGround, scenario: str, seed: str) -> History:
-    case, rows = draw_case(ground, scenario, seed), []
+    rows: list[Row] = []
 
     class Watched(SimulatedRig):
-        def step(self) -> dict[str, float | None]:
-            super().step()
-            sample = self.assurance.situation().sample
+        def step(self) -> Row:
+            own, sample = super().step(), self.assurance.situation().sample
             row = {name: reading.value for name, reading in sample.kpis.items()}
             rows.append(row | {_LINK_IS_BAD: any(hop.harmful for hop in sample.health.values())})
-            return row
+            return own
 
-    play(Watched(case.episode, Arm("none")), case.episode, Arm("none"))
-    return case, pd.DataFrame(rows, dtype=float)
+    def run(episode: Episode, arm: Arm) -> Trial:
+        rows.clear()
+        return play(Watched(episode, arm), episode, arm)
+
+    case = draw_case(ground, scenario, seed, run)
+    return case, pd.DataFrame(rows[: case.episode.onset + case.episode.steps], dtype=float)
 
 
 class Tuner:
@@ -63,6 +68,7 @@ class Tuner:
         values = np.stack([rows.reindex(steps).to_numpy() for _, rows in past])
         self._columns = dict(zip(past[0][1].columns, np.moveaxis(values, -1, 0), strict=True))
         self._extrapolated = cache(self._extrapolate)
+        self._alerted: dict[str, Array] = {}
 
     def tune(self, arm: Arm, say: Callable[[str], None]) -> Knobs:
         grid = KNOBS[arm.name]
@@ -101,9 +107,16 @@ class Tuner:
             breached = ~intent.objective.holds(values) & ~np.isnan(values)
             alarms.append(_windows(breached, intent.breach_steps, False).all(axis=-1))
         if bundle := arm.bundle():
-            inputs = np.stack([columns[kpi] for kpi in bundle.manifest.kpis], axis=-1)
-            alarms.append(np.stack([Forecaster(bundle).replay(rows).alert.any(axis=1) for rows in inputs]))
+            alarms.append(self._alerts(bundle))
         return np.any(alarms, axis=0)
+
+    def _alerts(self, bundle: Bundle) -> Array:
+        if (key := bundle.manifest.model_dump_json()) not in self._alerted:
+            inputs = np.stack([self._columns[kpi] for kpi in bundle.manifest.kpis], axis=-1)
+            self._alerted[key] = np.stack(
+                [Forecaster(bundle).replay(rows).alert.any(axis=1) for rows in inputs]
+            )
+        return self._alerted[key]
 
     def _extrapolate(self, trend: Trend) -> Array:
         return trend.of(_windows(self._columns[trend.kpi], trend.window, np.nan))

@@ -24,7 +24,7 @@ class World:
 
     def __init__(self, layout: Layout, seed: int | str, demand: Demand | None = None) -> None:
         self.layout = layout
-        self.seconds = 0
+        self.seconds = self._served = 0
         self.kpis: dict[str, float] = {}
         """The services' KPIs at the end of the second."""
         # Each part draws from a stream of its own, so that an action changes no more luck than it must.
@@ -77,8 +77,12 @@ class World:
     def _serve(self) -> None:
         way, chance = self.network.way, self._loss_chance
         ways = {name: (way(there, chance), way(back, chance)) for name, (there, back) in self._calls.items()}
-        self._services.advance(self.seconds, ways)
-        self.kpis = self._monitor.read(self.seconds, ways)
+        # As in the lab, the users come to work once the services can be reached.
+        if not self._served and any(each.loss == 1 for pair in ways.values() for each in pair):
+            return
+        self._served += 1
+        self._services.advance(self._served, ways)
+        self.kpis = self._monitor.read(self._served, ways)
         for (service, (there, back)), calls in zip(self._calls.items(), self._services.calls, strict=True):
             there.bits_per_second = 8 * calls * _CALL_BYTES[service][0]
             back.bits_per_second = 8 * calls * _CALL_BYTES[service][1]
