@@ -1,6 +1,8 @@
 """What becomes of the controller's probes: one by one, or a second's worth at a time."""
 
+import math
 import random
+from statistics import median
 
 from mild_lab.sim.lanes import SLOTS, Lane
 from mild_runtime.telemetry.prober import TICK_S
@@ -25,6 +27,8 @@ class DrawnHistory(ProbeHistory):
         self._lost.extend([True] * self._overdue + _ALL_ARRIVED[: len(delays)])
         self._overdue = _PROBES_A_SECOND - len(delays)
         self._delays.extend(delays)
+        if delays and (self.base_delay is None or delays[-1] < self.base_delay):
+            self.base_delay = min(median(self._delays), self.base_delay or math.inf)
         self.last_sent = self._last_heard = now
         self._lost_in_a_row = 0
 
