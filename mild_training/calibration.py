@@ -1,6 +1,7 @@
 """Chooses smoothing and thresholds from scores on rows that the model did not train on."""
 
 from bisect import bisect_left
+from itertools import product
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from mild_training.settings import CrossFitting, Settings
 SPANS = (3, 5, 8, 13, 21, 34)
 THRESHOLDS_TRIED = 60
 MOST_FAILURES_GIVEN_UP = 0.25
-_THRESHOLDS = sigmoid(np, np.arange(0, 12, 0.05)).tolist()
-"""From a half upwards: however large the budget, an alert says that failure is likelier than not."""
+_LADDER = sigmoid(np, np.arange(2.2, 12, 0.1)).tolist()
+"""Thresholds from 0.9 up, even in log-odds. Lower ones buy little lead, and alert before the cause shows."""
+_DESCENTS = 4
+_RUNGS_A_DESCENT = 4
 Rules = list[list[AlertRule]]
 
 
@@ -73,10 +76,8 @@ def longest_lead(data: Dataset, scores: Array, rows: range, budget: float) -> li
 def most_warning(
     data: Dataset, scores: Array, rows: range, budget: float, regime: CrossFitting
 ) -> list[AlertRule]:
-    """The default's search: for each span, the lowest threshold within the budget; then the best of those."""
-    candidates = [
-        [_lowest_rule(data, scores, rows, budget, span, regime)] * len(data.intents) for span in regime.spans
-    ]
+    """The default's search: for each span, the lowest thresholds within the budget; then the best span."""
+    candidates = [_lowest_rules(data, scores, rows, budget, span, regime) for span in regime.spans]
     return best_rules(data, scores, rows, budget, candidates)
 
 
@@ -94,29 +95,35 @@ def best_rules(
     return max(candidates, key=merit)
 
 
-def _lowest_rule(
+def _lowest_rules(
     data: Dataset, scores: Array, rows: range, budget: float, span: int, regime: CrossFitting
-) -> AlertRule:
-    """One rule serves all intents, because false alarms are too few to place a threshold for each."""
+) -> list[AlertRule]:
+    """False alarms are too few to place a threshold for each intent, so all start from a shared one."""
     risks, healthy = _smoothed(data, scores, span).T.tolist(), _healthy_within(data, rows)
-    allowed = regime.budget_share * budget * days_in(data, rows)
+    allowed, intents = regime.budget_share * budget * days_in(data, rows), len(data.intents)
 
-    def rule(threshold: float) -> AlertRule:
+    def rule(rung: int) -> AlertRule:
+        threshold = _LADDER[rung]
         release = min(threshold / (threshold + (1 - threshold) * regime.release_odds), threshold)
         return AlertRule(
             span=span, threshold=threshold, join=min(max(regime.join, release), threshold), release=release
         )
 
-    def affordable(threshold: float) -> bool:
-        alert = np.array(Alerter([rule(threshold)] * len(data.intents)).decide(risks)).T
-        return bool(alert[healthy].sum() <= allowed)
+    def affordable(rungs: list[int]) -> bool:
+        return bool(np.array(Alerter(list(map(rule, rungs))).decide(risks)).T[healthy].sum() <= allowed)
 
     # One failure that nobody labelled can outscore the real ones, and must not silence the model.
     peaks = [
         max(risks[f.intent][f.start : f.failure + 1]) for f in failures_within(data, rows) if not f.victim
     ]
-    ceiling = max(bisect_left(_THRESHOLDS, np.quantile(peaks or [1], MOST_FAILURES_GIVEN_UP)) - 1, 0)
-    return rule(_THRESHOLDS[bisect_left(_THRESHOLDS, True, hi=ceiling, key=affordable)])
+    ceiling = max(bisect_left(_LADDER, np.quantile(peaks or [1], MOST_FAILURES_GIVEN_UP)) - 1, 0)
+    rungs = [bisect_left(range(ceiling), True, key=lambda rung: affordable([rung] * intents))] * intents
+    # What is left of the budget lets each intent in turn step down a little way.
+    for _, intent in product(range(_DESCENTS), range(intents)):
+        lower = [max(rung - _RUNGS_A_DESCENT * (index == intent), 0) for index, rung in enumerate(rungs)]
+        if lower != rungs and affordable(lower):
+            rungs = lower
+    return list(map(rule, rungs))
 
 
 def _urgency_rules(

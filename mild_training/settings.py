@@ -58,7 +58,7 @@ class CrossFitting:
     noise: float = 0.1
     level_shift: float = 0.5
     """With `noise`, in standard deviations of a feature."""
-    kpi_dropout: float = 0.05
+    kpi_dropout: float = 0.02
     overlay: float = 0.4
     event_share: float = 0.3
     mimic_share: float = 0.08

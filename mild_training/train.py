@@ -87,8 +87,8 @@ def shortcomings(model: Model, data: Dataset) -> Iterator[str]:
     budget *= 1 if isinstance(model.settings.regime, CrossFitting) else len(data.intents)
     if (model.held_out["fp_per_day"] or 0) > budget:
         yield (
-            f"warning: no useful threshold keeps to the budget of {budget:g} false steps a day; look for failures "
-            "that the event file lacks or ends too early, or record more"
+            f"warning: no useful threshold keeps to the budget of {budget:g} false steps a day; "
+            "look for failures that the event file lacks or ends too early, or record more"
         )
     if (model.held_out["detection"] or 0) < 50:
         yield "warning: the model misses most held-out failures; record more, add KPIs or raise --fp-budget"

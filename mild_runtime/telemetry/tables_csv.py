@@ -19,6 +19,7 @@ MAX_COLUMNS = 2_000
 _DELIMITERS = ",;\t|"
 _LINES_SAMPLED = 40
 _NO_VALUE = ["", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "#n/a", "nan", "null", "none"]
+_NUMBER_LIKE = r"\W*\d[\d\W]*(?:[eE][-+]?\d+)?\D{0,8}"
 _DECIMAL_COMMA = r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?"
 _MAYBE_THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
 
@@ -43,7 +44,7 @@ class Sheet:
         if pd.api.types.is_numeric_dtype(self.cells[name]):
             return self.cells[name].astype(float)
         text = self.text(name)
-        if len(text) and text.head(1000).str.match(r"\W*\d").mean() < 0.5:
+        if len(text) and text.head(1000).str.fullmatch(_NUMBER_LIKE).mean() < 0.5:
             return None
         plain = text.str.replace("\N{MINUS SIGN}", "-")
         commas = plain[plain.str.fullmatch(_DECIMAL_COMMA)]

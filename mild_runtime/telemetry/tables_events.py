@@ -25,7 +25,7 @@ class Event(BaseModel):
 
     @property
     def is_victim(self) -> bool:
-        return self.type.strip().lower().endswith("victim")
+        return self.type.lower().rstrip(". ").endswith("victim")
 
     @field_validator("start", "failure_time", "end", mode="before")
     @classmethod

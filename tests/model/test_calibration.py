@@ -27,24 +27,24 @@ def calibrated_figures(scores, preset, budget):
     return score(TWO_FAILURES, alert, alert.argmax(axis=1), DAY)
 
 
-def ramps_and_a_mimic(height):
+def ramps_and_a_mimic(height, length=10):
     scores = np.zeros((1440, 2, 1))
-    scores[500:590, 0, 0] = scores[900:990, 1, 0] = np.linspace(0.5, 0.999, 90)
-    scores[200:210] = height
+    scores[500:590, 0, 0] = scores[900:990, 1, 0] = np.linspace(0.8, 0.999, 90)
+    scores[200 : 200 + length] = height
     return scores
 
 
 @pytest.mark.parametrize("preset", [PAPER, DEFAULT])
 def test_a_larger_budget_buys_lead(preset):
-    tight, loose = (calibrated_figures(ramps_and_a_mimic(0.9), preset, budget) for budget in (0, 40))
+    tight, loose = (calibrated_figures(ramps_and_a_mimic(0.97), preset, budget) for budget in (0, 40))
     assert tight["fp_per_day"] == 0 < loose["fp_per_day"] <= 40 * (2 if preset is PAPER else 1)
     assert tight["detection"] == loose["detection"] == 100
     assert tight["lead"] < loose["lead"]
 
 
 def test_one_unlabelled_failure_does_not_silence_the_default():
-    figures = calibrated_figures(ramps_and_a_mimic(1), DEFAULT, budget=1)
-    assert (figures["detection"], figures["fp_per_day"]) == (100, 20)
+    figures = calibrated_figures(ramps_and_a_mimic(1, length=100), DEFAULT, budget=1)
+    assert figures["detection"] == 100 and figures["fp_per_day"] > 100
 
 
 def test_early_stopping_returns_the_best_epoch():
