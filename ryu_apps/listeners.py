@@ -1,8 +1,10 @@
 """Sockets: safe defaults for Ryu's OpenFlow listener, and our HTTP server."""
 
+import errno
 import logging
 import resource
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,6 +12,7 @@ from urllib.parse import urlsplit
 import eventlet
 import eventlet.wsgi
 from ryu import cfg
+from ryu.lib import hub
 
 from mild_runtime.errors import InputError
 
@@ -22,6 +25,7 @@ def set_openflow_defaults() -> None:
     # Otherwise a frozen switch is never noticed.
     cfg.CONF.set_default("echo_request_interval", 5.0)
     cfg.CONF.set_default("maximum_unreplied_echo_requests", 3)
+    hub.StreamServer.serve_forever = _surviving(hub.StreamServer.serve_forever)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS refuses its own "unlimited".
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -52,7 +56,24 @@ def serve_http(listener: Any, app: Any) -> None:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     quiet = logging.getLogger("eventlet.wsgi")
     quiet.setLevel(logging.WARNING)
+    listener.accept = _surviving(listener.accept)
     eventlet.wsgi.server(listener, app, log=quiet, log_output=False, socket_timeout=60, debug=False)
+
+
+def _surviving(accept: Callable[..., Any]) -> Callable[..., Any]:
+    """At the limit of open files a listener would otherwise die for good."""
+
+    def patient(*arguments: Any) -> Any:
+        while True:
+            try:
+                return accept(*arguments)
+            except OSError as error:
+                if error.errno not in (errno.EMFILE, errno.ENFILE, errno.ECONNABORTED):
+                    raise
+                LOG.warning("cannot accept a connection: %s", error.strerror)
+                eventlet.sleep(1)
+
+    return patient
 
 
 def _listen(host: str, port: int, purpose: str, setting: str) -> Any:

@@ -12,7 +12,7 @@ _CONDITION_OF_KPI = {"path_loss": Condition.LOSSY, "path_load": Condition.CONGES
 
 
 def find_cause(intent: str, situation: Situation, last_paths: Mapping[str, set[Endpoint]]) -> Cause:
-    """`last_paths` holds each intent's hops from when it last had any."""
+    """`last_paths` holds each intent's ports from when it last had a path."""
     forecast = situation.forecast
     upstream = dependencies(intent, situation)
     # The gate has learned the run-up to a failure, so it has a say only while the model is alerting.
@@ -46,7 +46,7 @@ def dependencies(intent: str, situation: Situation) -> list[str]:
 def crossing(hop: Endpoint, situation: Situation) -> list[str]:
     """The intents whose traffic uses the hop's link."""
     ends = situation.network.ends(hop)
-    return [name for name in situation.config.intents if ends & situation.routes.hops_of(name)]
+    return [name for name in situation.config.intents if ends & situation.routes.ports_of(name)]
 
 
 def _harmful_link(intent: str, hops: Iterable[Endpoint], situation: Situation) -> Cause | None:
@@ -64,7 +64,11 @@ def _worst_link(intent: str, hops: Iterable[Endpoint], situation: Situation) -> 
     if not objective or objective.kpi in situation.config.kpis:
         return None
     sign = -1 if objective.kpi in HIGHER_IS_BETTER else 1
-    values = {hop: path_kpi(objective.kpi, [[situation.sample.health_of(hop)]]).value for hop in sorted(hops)}
+    values = {
+        hop: path_kpi(objective.kpi, [[situation.sample.health_of(hop)]]).value
+        for hop in sorted(hops)
+        if hop in situation.network.link_at
+    }
     known = {hop: sign * value for hop, value in values.items() if value is not None}
     if not known or not situation.compliance[intent].breaches:
         return None
@@ -76,10 +80,9 @@ def _worst_link(intent: str, hops: Iterable[Endpoint], situation: Situation) -> 
 def _carries(intent: str, hop: Endpoint, situation: Situation) -> bool:
     """Traffic from anywhere has a path from every host, but most of those carry none of it."""
     traffic = situation.config.intents[intent].traffic
-    link = situation.network.link_at.get(hop)
-    if not traffic or not link or (traffic.source and traffic.destination):
-        return link is not None
-    offered = [situation.sample.offered.get(end, {}) for end in (link.a, link.b)]
+    if not traffic or (traffic.source and traffic.destination):
+        return True
+    offered = [situation.sample.offered.get(end, {}) for end in situation.network.ends(hop)]
     own = [
         rates[each.id]
         for rates in offered
@@ -95,10 +98,11 @@ def _severity(health: HopHealth) -> tuple[bool, float]:
 
 def _blame(hop: Endpoint, condition: Condition, situation: Situation) -> Cause | None:
     network = situation.network
-    if not (link := network.link_at.get(hop)):
+    if link := network.link_at.get(hop):
+        name, far = network.link_name(link), network.name(link.far_end(hop).dpid)
+    elif network.is_edge(hop):
+        name, far = f"{network.port_name(hop)}-host", "the host"
+    else:
         return None
-    direction = f"{network.name(hop.dpid)} to {network.name(link.far_end(hop).dpid)}"
-    evidence = f"{direction}: {situation.sample.health_of(hop).describe()}"
-    return Cause(
-        kind=CauseKind.LINK, name=network.link_name(link), evidence=evidence, condition=condition, hop=hop
-    )
+    evidence = f"{network.name(hop.dpid)} to {far}: {situation.sample.health_of(hop).describe()}"
+    return Cause(kind=CauseKind.LINK, name=name, evidence=evidence, condition=condition, hop=hop)

@@ -36,7 +36,7 @@ class Tracker:
             routes = situation.routes.of_intent(name)
             severed = any(route.hops is None for route in routes)
             kept = self._last_paths.get(name, set()) if severed else set()
-            self._last_paths[name] = kept | situation.routes.hops_of(name)
+            self._last_paths[name] = kept | situation.routes.ports_of(name)
         self.confirmed = {}
         for number, (cause, members) in self._group(situation).items():
             incident = self._revise(self.open[number], cause, number in acted_on)

@@ -41,6 +41,8 @@ class HostDescription(Section):
     at: str
     ip: Annotated[IPv4Interface | IPv6Interface, PlainValidator(ip_interface)]
     """One host, or the network behind a router, such as 10.0.1.0/24."""
+    capacity: Rate | None = None
+    """Of its cable, towards it."""
 
 
 class Description(Section):

@@ -121,10 +121,14 @@ class Network:
         far, declared = self.declared.get(link.a, (None, None))
         return declared if far == link.b else None
 
+    def is_edge(self, end: Endpoint) -> bool:
+        port = self.port(end)
+        return port is not None and port.role is Role.EDGE
+
     def ends(self, end: Endpoint) -> set[Endpoint]:
-        """Both ends of the link at this port, if there is one."""
+        """Both ends of the link at this port, or the port alone if hosts are behind it."""
         link = self.link_at.get(end)
-        return {link.a, link.b} if link else set()
+        return {link.a, link.b} if link else {end}
 
     def port(self, end: Endpoint) -> Port | None:
         switch = self.switches.get(end.dpid)

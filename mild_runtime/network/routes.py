@@ -109,6 +109,10 @@ class Routes:
             self._hops[intent] = {hop for route in self.of_intent(intent) for hop in route.hops or ()}
         return self._hops[intent]
 
+    def ports_of(self, intent: str) -> set[Endpoint]:
+        """Its hops, and the ports by which it reaches its hosts."""
+        return self.hops_of(intent) | {route.leaves for route in self.of_intent(intent)}
+
     @cached_property
     def switches(self) -> set[int]:
         """Those that declared traffic passes through."""

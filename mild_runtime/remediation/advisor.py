@@ -53,9 +53,11 @@ def _plan(action: Action, cause: Cause, situation: Situation, policy: Policy) ->
         if cause.kind is not CauseKind.INTENT or not cause.name:
             raise NoPlan("the cause is not a service")
         return plan_admit(cause.name, situation)
-    if not cause.hop or cause.hop not in situation.network.link_at:
+    if not cause.hop:
         raise NoPlan("the cause is not a link")
     if action is Action.REROUTE:
+        if cause.hop not in situation.network.link_at:
+            raise NoPlan("no path avoids a host's own cable")
         return plan_reroute(cause.hop, situation, policy)
     if cause.condition is not Condition.CONGESTED:
         raise NoPlan("the link is not congested")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from mild_runtime.intents.config import Mode
 from mild_runtime.network.routes import why_broken
-from mild_runtime.remediation.policy import Action, Policy
+from mild_runtime.remediation.policy import Policy
 from mild_runtime.remediation.remediation import IN_FORCE, Plan, Proposal, Remediation, Stage
 from mild_runtime.remediation.reroute import reroute_objection, why_not_ours_to_move
 from mild_runtime.situation import Situation
@@ -39,11 +39,11 @@ def outdated(
     plan = proposal.plan
     if why := why_void(plan, situation):
         return why
-    if proposal.action is not Action.ADMIT:
-        if not (link := situation.network.link_at.get(plan.hop)):
-            return "its link is gone"
-        if situation.network.is_drained(link):
-            return "its link is under maintenance"
+    link = situation.network.link_at.get(plan.hop)
+    if not link and not situation.network.is_edge(plan.hop):
+        return "its link is gone"
+    if link and situation.network.is_drained(link):
+        return "its link is under maintenance"
     limited = {(each.traffic, each.hop) for each in plan.limits}
     for other in others:
         if other.state in IN_FORCE and any((each.traffic, each.hop) in limited for each in other.plan.limits):

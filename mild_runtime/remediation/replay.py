@@ -94,7 +94,7 @@ def replay(remediation: Remediation, inputs: Inputs, settings: Settings) -> Repl
         return Replayed(same=False, settings_changed=True, alerting=[], cause=None, summary=summary)
     situation = _situation(inputs, settings)
     alerting = [name for name, each in situation.compliance.items() if each.alert]
-    paths = {name: situation.routes.hops_of(name) for name in settings.config.intents}
+    paths = {name: situation.routes.ports_of(name) for name in settings.config.intents}
     causes = [
         find_cause(name, situation, paths) for name, each in situation.compliance.items() if each.troubled
     ]

@@ -13,6 +13,7 @@ LOSSY_PERCENT = 2.0
 _QUEUEING_PERCENT, _FULL_PERCENT = 50.0, 90.0
 _SHEDDING = 1.15
 _PROBES_ALONE = 50_000
+_STEADY_S = 4.0
 _STALE_S = 30.0
 
 
@@ -79,8 +80,15 @@ class SentRates(Protocol):
 
 class LinkMeter:
     def __init__(self, network: Network) -> None:
+        self.metered: set[Endpoint] = set()
+        """Where our own meters drop traffic, which says nothing of capacity."""
         self._network = network
         self._overflowed_at: dict[Endpoint, float] = {}
+        self._shedding: dict[Endpoint, tuple[float, float]] = {}
+        described = network.description
+        self._host_capacities = {
+            described.endpoint(host.at): host.capacity for host in described.hosts.values()
+        }
 
     def measure(
         self,
@@ -95,7 +103,28 @@ class LinkMeter:
             watched = all(self._network.switches[end.dpid].connected for end in (link.a, link.b))
             fresh = history if history and watched and now - history.last_sent < _STALE_S else None
             health[hop] = self._measure(hop, link, ports.sent(hop), sum(offered.get(hop, {}).values()), fresh)
+        for port in offered.keys() - health.keys():
+            if cable := self._measure_host_cable(port, ports.sent(port), sum(offered[port].values()), now):
+                health[port] = cable
         return health
+
+    def _measure_host_cable(
+        self, port: Endpoint, sent: float | None, offered: float, now: float
+    ) -> HopHealth | None:
+        """No probe returns from a host, so only load can show that its cable is full."""
+        since, rate = self._shedding.pop(port, (now, sent or 0))
+        if sent is None:
+            return None
+        # Flow rates lag, so traffic that has just fallen also seems to overflow, but not steadily for long.
+        if offered > _SHEDDING * sent and rate / _SHEDDING <= sent <= rate * _SHEDDING:
+            self._shedding[port] = (since, rate)
+        overflowing = port in self._shedding and now - since >= _STEADY_S and port not in self.metered
+        declared = self._host_capacities.get(port)
+        if not (capacity := declared or self._carried(port, sent, offered, overflowing)):
+            return None
+        load = 100 * sent / capacity
+        condition = Condition.CONGESTED if load >= _FULL_PERCENT else Condition.HEALTHY
+        return HopHealth(condition, sent, capacity, "declared" if declared else "carried", load)
 
     def _measure(
         self, hop: Endpoint, link: Link, sent: float | None, offered: float, probes: Probed | None
@@ -113,7 +142,9 @@ class LinkMeter:
         slow, lossy = (extra or 0) > SLOW_MS, (loss or 0) >= LOSSY_PERCENT
         capacity = facts.capacity if facts else None
         source: Literal["declared", "carried"] | None = "declared" if capacity else None
-        if not capacity and (capacity := self._carried(hop, sent or 0, offered, slow)):
+        if not capacity and (
+            capacity := self._carried(hop, sent or 0, offered, slow and hop not in self.metered)
+        ):
             source = "carried"
         if link.state in (LinkState.DOWN, LinkState.SILENT):
             return HopHealth(Condition.DOWN, sent, capacity, source, loss_percent=100.0)
@@ -127,10 +158,10 @@ class LinkMeter:
             condition = Condition.UNKNOWN if loss is None else Condition.HEALTHY
         return HopHealth(condition, sent, capacity, source, load, delay, extra, jitter, loss)
 
-    def _carried(self, hop: Endpoint, sent: float, offered: float, slow: bool) -> float | None:
+    def _carried(self, hop: Endpoint, sent: float, offered: float, full: bool) -> float | None:
         """A shaper's drops are not in tx_dropped. They show as flows offering more than the port sends."""
         known = self._overflowed_at.get(hop)
-        if slow and sent > _PROBES_ALONE and offered > _SHEDDING * sent:
+        if full and sent > _PROBES_ALONE and offered > _SHEDDING * sent:
             self._overflowed_at[hop] = max(sent, known or 0)
         elif known and sent > _SHEDDING * known:
             del self._overflowed_at[hop]

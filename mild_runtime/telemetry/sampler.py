@@ -99,6 +99,7 @@ class Sampler:
         now = self._scheduler.now()
         self.ports.update(port_stats or {})
         self._flows.update(flow_counts or {})
+        self._links.metered = {limit.hop for limit in self._fabric.blueprint.overlay.limits}
         health = self._links.measure(self.ports, self._flows.offered, self.prober.histories, now)
         offered = self._flows.offered if self._fabric.blueprint.managed else self._offered_at_most()
         stalled = dict.fromkeys(self._config.kpis, Reading.missing("the controller stalled"))

@@ -1,6 +1,7 @@
 """Reroutes and limits on real packets."""
 
 import json
+import sys
 from datetime import UTC, datetime, timedelta
 
 import requests
@@ -130,3 +131,48 @@ def test_a_standing_cap_holds_and_maintenance_drains_without_loss(build):
         path_becomes("s1", "s2", "s3")
     assert web.sent > 0 and web.lost == 0
     assert 0.55 < guests.lost / guests.sent < 0.85
+
+
+def test_a_flood_of_a_hosts_own_cable_is_limited(build):
+    site = build(
+        "switches: {s1: {dpid: 1}}\nhosts:\n"
+        + "".join(f"  h{n}: {{at: 's1:{n}', ip: 10.0.0.{n}}}\n" for n in (1, 2, 3))
+    )
+    bed = site.bed
+    bed.run(
+        [
+            "tc",
+            "qdisc",
+            "add",
+            "dev",
+            "s1-eth2",
+            "root",
+            "tbf",
+            "rate",
+            "2mbit",
+            "burst",
+            "4kb",
+            "latency",
+            "300ms",
+        ]
+    )
+    bed.ip("address add 10.0.0.9/24 dev s1", "link set dev s1 up")  # The controller's way in: port LOCAL.
+    bed.run(["ethtool", "-K", "s1", "tx", "off"])
+    (bed.folder / "www").mkdir()
+    bed.spawn([sys.executable, "-m", "http.server", "-d", bed.folder / "www", "8000"], "h2")
+    site.start("""
+step: 1s
+kpis:
+  sri: {probe: "http://10.0.0.2:8000/", within: 100ms}
+intents:
+  web: {objective: sri > 60, traffic: {to: 10.0.0.2, tcp_port: 8000}}
+limitable:
+  backups: {from: 10.0.0.3}
+""")
+    site.ping("h3", "h2")
+    site.intent("web", "compliant")
+    with site.stream("h3", "h2", 400, size=1200):
+        suggestion = site.suggestion()
+        assert (suggestion["action"], suggestion["cause"]["name"]) == ("limit", "1:2-host")
+        site.rest.post(f"remediations/{suggestion['id']}/approve")
+        site.intent("web", "compliant")

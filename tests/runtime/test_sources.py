@@ -1,5 +1,6 @@
 """Service KPIs, from a real Prometheus and from exporters on loopback."""
 
+import json
 import socket
 import subprocess
 import threading
@@ -56,10 +57,9 @@ def exporter():
 @pytest.fixture(scope="module")
 def prometheus(exporter, tmp_path_factory):
     folder = tmp_path_factory.mktemp("prometheus")
-    (folder / "config.yaml").write_text(
-        "global: {scrape_interval: 200ms}\n"
-        f"scrape_configs: [{{job_name: a, static_configs: [{{targets: ['127.0.0.1:{exporter.server_port}']}}]}}]"
-    )
+    job = {"job_name": "a", "static_configs": [{"targets": [f"127.0.0.1:{exporter.server_port}"]}]}
+    config = {"global": {"scrape_interval": "200ms"}, "scrape_configs": [job]}
+    (folder / "config.yaml").write_text(json.dumps(config))
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     argv = ["prometheus", "--config.file=config.yaml", f"--web.listen-address={address}"]
