@@ -128,6 +128,8 @@ class Assurance:
         if self.fabric.hands_off and (sender := frames.read_ryu_lldp(frame)):
             self.network.hear(sender, end, now)
         elif port and port.up and port.role is not Role.LINK and (sighting := frames.read_sender(frame)):
+            if (known := self.network.hosts.get(sighting.key)) and known.at != end:
+                self.sampler.prober.sweep_soon(end.dpid)
             # On a port that may yet turn out to be a link, only a first sighting counts.
             self.network.hosts.see(sighting, end, port.role is Role.EDGE, now)
         return cookie & COOKIE_MASK == COOKIE
@@ -194,7 +196,10 @@ class Assurance:
         if self._reviewed != blueprint.state:
             self._reviewed = blueprint.state
             self._conflicts = conflicts(self.config, self.network, blueprint.classes, blueprint.routes)
-        before, self.findings = set(self.findings), [*self._conflicts, *interference(self.fabric, now)]
+        before, self.findings = (
+            set(self.findings),
+            [*self._conflicts, *interference(self.config, self.fabric, now)],
+        )
         for finding in self.findings:
             if finding not in before:
                 LOG.warning("%s: %s", finding.subject, finding.message)

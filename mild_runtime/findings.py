@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from itertools import combinations
 
-from mild_runtime.intents.config import Config
+from mild_runtime.intents.config import Config, Mode
 from mild_runtime.intents.objective import Objective
 from mild_runtime.network.classes import Classes
 from mild_runtime.network.description import Description, Endpoint
@@ -14,6 +14,7 @@ from mild_runtime.network.fabric import Fabric
 from mild_runtime.network.graph import Network, Port
 from mild_runtime.network.paths import Paths
 from mild_runtime.network.routes import Routes
+from mild_runtime.network.rules import COOKIE, COOKIE_MASK
 from mild_runtime.records import Record, moment
 from mild_runtime.units import format_rate
 
@@ -25,6 +26,8 @@ class Problem(StrEnum):
     DOES_NOT_FIT = "does_not_fit"
     RULES_CHANGED = "rules_changed"
     SHADOWED = "shadowed"
+    LEFT_BEHIND = "left_behind"
+    CAP_NOT_ENFORCED = "cap_not_enforced"
 
 
 class Finding(Record):
@@ -48,7 +51,7 @@ def declared_conflicts(config: Config, description: Description) -> list[Finding
     return conflicts(config, network, classes, Routes(network, classes, Paths(network)))
 
 
-def interference(fabric: Fabric, now: float) -> Iterator[Finding]:
+def interference(config: Config, fabric: Fabric, now: float) -> Iterator[Finding]:
     name = fabric.network.name
     for dpid, (when, count) in fabric.tampered.items():
         if now - when < _SHOWN_FOR_S:
@@ -60,6 +63,32 @@ def interference(fabric: Fabric, now: float) -> Iterator[Finding]:
         for flow in flows:
             message = f"a flow that is not ours takes packets from ours, and is left in place: {flow}"
             yield Finding(kind=Problem.SHADOWED, subject=f"switch {name(dpid)}", message=message)
+    for dpid in fabric.abandoned:
+        message = (
+            "our forwarding rules from an earlier run outrank the other app's, and are not kept up. Set "
+            "network.forwarding, or remove them with: ovs-ofctl -O OpenFlow13 del-flows BRIDGE "
+            f"cookie={COOKIE:#x}/{COOKIE_MASK:#x}"
+        )
+        yield Finding(kind=Problem.LEFT_BEHIND, subject=f"switch {name(dpid)}", message=message)
+    for intent in config.intents:
+        if why := _why_not_capped(intent, config, fabric):
+            yield Finding(
+                kind=Problem.CAP_NOT_ENFORCED,
+                subject=f"intent {intent}",
+                message=f"its cap is not applied: {why}",
+            )
+
+
+def _why_not_capped(name: str, config: Config, fabric: Fabric) -> str | None:
+    intent, network = config.intents[name], fabric.network
+    if not intent.cap or not intent.traffic:
+        return None
+    if config.mode is Mode.OBSERVE or not fabric.blueprint.managed:
+        return "caps need managed forwarding, and a mode other than observe"
+    for source in network.hosts.within(intent.traffic.source):
+        if fabric.in_sync(source.at.dpid) and not network.switches[source.at.dpid].features.meters:
+            return f"switch {network.name(source.at.dpid)} has no meters, or refused one"
+    return None
 
 
 def _contradictions(config: Config, classes: Classes) -> Iterator[Finding]:

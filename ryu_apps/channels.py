@@ -23,7 +23,7 @@ from mild_runtime.network.rules import (
     Tables,
     cookie,
 )
-from mild_runtime.network.switches import FlowCount, PortStatsReply
+from mild_runtime.network.switches import FlowCount, PortStatsReply, Refusal
 from ryu_apps import messages
 from ryu_apps.messages import Encoded
 
@@ -96,7 +96,7 @@ class Channels:
             return False
         more = False
         if kind == ofp.OFPT_ERROR:
-            exchange.error = exchange.error or messages.describe_error(_parse(datapath, message))
+            exchange.error = exchange.error or Refusal(messages.describe_error(_parse(datapath, message)))
         elif kind == ofp.OFPT_MULTIPART_REPLY:
             exchange.size += len(message)
             if exchange.size > MAX_REPLY_BYTES or len(message) < ofp.OFP_MULTIPART_REPLY_SIZE:

@@ -10,7 +10,7 @@ from mild_runtime.network.external import ExternalPaths, external_rules
 from mild_runtime.network.graph import Network
 from mild_runtime.network.paths import Paths
 from mild_runtime.network.pipeline import base_rules, managed_rules, probe_rules
-from mild_runtime.network.routes import Limit, Route, Routes, why_broken
+from mild_runtime.network.routes import Limit, Route, Routes, is_whole
 from mild_runtime.network.rules import Tables
 
 
@@ -73,7 +73,7 @@ class Blueprint:
         whole = [
             detour
             for detour in overlay.detours
-            if self.writable and detour.traffic in classes.by_id and not why_broken(detour, network)
+            if self.writable and detour.traffic in classes.by_id and is_whole(detour, network)
         ]
         external = (
             None if self.managed else ExternalPaths(self._config, network, classes, paths, self._observed)

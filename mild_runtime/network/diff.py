@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
+from mild_runtime.network.ownership import link_ports
 from mild_runtime.network.rules import (
     GROUP_IDS,
     METER_IDS,
@@ -16,6 +17,7 @@ from mild_runtime.network.rules import (
     DeleteFlow,
     DeleteGroup,
     DeleteMeter,
+    FlowKey,
     Kind,
     SetFlow,
     SetGroup,
@@ -51,7 +53,7 @@ class Phase:
 
     changes: dict[int, list[Change]]
     drain: bool
-    """Packets in flight may still need the flows that this phase deletes, so wait before it."""
+    """Packets in flight may still need the flows that this phase deletes or changes, so wait before it."""
 
 
 def diff(desired: Mapping[int, Tables], observed: Mapping[int, Tables]) -> list[Phase]:
@@ -83,9 +85,10 @@ def diff(desired: Mapping[int, Tables], observed: Mapping[int, Tables]) -> list[
             if number in METER_IDS and number not in want.meters:
                 staged[_Stage.DELETE_METERS, 0][dpid].append(DeleteMeter(number))
     order = sorted(staged)
+    turning = _turning_back(desired, observed, staged)
     stages_before = [None, *(stage for stage, _ in order)]
     return [
-        Phase(dict(staged[key]), drain=_needs_drain(before, key[0]))
+        Phase(dict(staged[key]), drain=key in turning or _needs_drain(before, key[0]))
         for key, before in zip(order, stages_before, strict=False)
     ]
 
@@ -94,3 +97,31 @@ def _needs_drain(before: _Stage | None, stage: _Stage) -> bool:
     """Whether the phase before may have just taken packets off a path whose rules go now."""
     replaced = before is _Stage.SET_DETOURS and stage is _Stage.DELETE_DETOURS
     return replaced or before is _Stage.DELETE_DETOURS or stage is _Stage.DELETE_BACKUPS
+
+
+def _turning_back(
+    desired: Mapping[int, Tables],
+    observed: Mapping[int, Tables],
+    staged: Mapping[tuple[_Stage, int], Mapping[int, list[Change]]],
+) -> set[tuple[_Stage, int]]:
+    """Phases that may point a switch at a neighbour that was sending to it until the phase before.
+
+    Packets still on that link would be dropped. If the switch's old link is dead they are lost anyway.
+    """
+    turning: set[tuple[_Stage, int]] = set()
+    redirected: set[FlowKey] = set()
+    for phase in sorted(staged):
+        earlier = redirected.copy()
+        for dpid, changes in staged[phase].items():
+            for change in changes:
+                if isinstance(change, SetFlow) and change.flow.kind == Kind.DESTINATION:
+                    old = observed[dpid].flows.get(change.key)
+                    if old and old.output != change.flow.output:
+                        redirected.add(change.key)
+                        if (
+                            phase not in turning
+                            and change.key in earlier
+                            and old.output in link_ports(desired[dpid])
+                        ):
+                            turning.add(phase)
+    return turning

@@ -6,12 +6,20 @@ from dataclasses import dataclass, field, replace
 
 from mild_runtime.intents.config import Config, Forwarding
 from mild_runtime.network.blueprint import Blueprint
+from mild_runtime.network.description import Endpoint
 from mild_runtime.network.diff import Phase, diff
-from mild_runtime.network.graph import Network, Role, Snapshot
-from mild_runtime.network.ownership import count_tampered, shadowing, their_flows, we_forward, why_hands_off
+from mild_runtime.network.graph import START_GRACE_S, Network, Role, Snapshot
+from mild_runtime.network.ownership import (
+    count_tampered,
+    link_ports,
+    shadowing,
+    their_flows,
+    we_forward,
+    why_hands_off,
+)
 from mild_runtime.network.pipeline import PROBE_FLOW, PROBE_KEY
-from mild_runtime.network.rules import Kind, Tables
-from mild_runtime.network.switches import Switches
+from mild_runtime.network.rules import Change, Kind, SetGroup, SetMeter, Tables
+from mild_runtime.network.switches import Refusal, Switches
 from mild_runtime.scheduler import Scheduler
 
 LOG = logging.getLogger(__name__)
@@ -67,7 +75,7 @@ class Fabric:
         self._sent: dict[int, Tables] = {}
         self._reconciled: object = None
         self._saved = network.version
-        self._next_audit = 0.0
+        self._next_audit = self._reserved_until = 0.0
         self._take_stock()
 
     @property
@@ -75,11 +83,19 @@ class Fabric:
         """Others' flows that take packets from ours."""
         return {dpid: each.shadows for dpid, each in self._connections.items() if each.shadows}
 
+    @property
+    def abandoned(self) -> list[int]:
+        """Switches that still forward by our rules, which we may no longer keep up or remove."""
+        held = self._connections.items() if self.hands_off else ()
+        return [dpid for dpid, each in held if each.tables and we_forward(each.tables)]
+
     def in_sync(self, dpid: int) -> bool:
         connection = self._connections.get(dpid)
         if not connection or connection.tables is None:
             return False
-        return bool(self.hands_off) or (connection.settled and self.network.switches[dpid].transit)
+        if self.hands_off:
+            return not we_forward(connection.tables)
+        return connection.settled and self.network.switches[dpid].transit
 
     def fault(self, dpid: int) -> str | None:
         return self._connections[dpid].fault if dpid in self._connections else "it is not connected"
@@ -94,13 +110,7 @@ class Fabric:
     def maintain(self) -> None:
         """Cheap when nothing has changed, so that it can be called often."""
         with self.lock:
-            now = self._scheduler.now()
-            for dpid, connection in self._connections.items():
-                if not connection.settled and connection.tables is not None:
-                    ports = self.network.switches[dpid].ports.values()
-                    waiting = any(port.up and port.role is Role.NEW for port in ports)
-                    if not waiting or now - connection.since > _SETTLE_S:
-                        connection.settled, self._reconciled = True, None
+            self._settle(self._scheduler.now())
             if self._reconciled != self.blueprint.state:
                 self.reconcile()
 
@@ -144,6 +154,37 @@ class Fabric:
                 return f"switch {name} does not hold the rules that were sent"
         return None
 
+    def _settle(self, now: float) -> None:
+        unsettled = {d: each for d, each in self._connections.items() if each.tables and not each.settled}
+        reserved = self.network.reserved
+        if reserved and (now > self._reserved_until or reserved <= self.network.link_at.keys()):
+            reserved.clear()
+        for dpid, connection in unsettled.items():
+            # Rules worked out from part of the network could close a loop with those in the rest.
+            if reserved and connection.tables and we_forward(connection.tables):
+                connection.since = now
+                continue
+            waiting = any(
+                port.up and port.role is Role.NEW for port in self.network.switches[dpid].ports.values()
+            )
+            if not waiting or now - connection.since > _SETTLE_S:
+                connection.settled, self._reconciled = True, None
+
+    def _adopt(self, dpid: int, tables: Tables, now: float) -> None:
+        """A switch with our rules and links that we have no record of: the state was lost."""
+        ends = (Endpoint(dpid, number) for number in link_ports(tables))
+        if unknown := {end for end in ends if end not in self.network.link_at and self.network.port(end)}:
+            self.network.reserved |= unknown
+            self._reserved_until = now + START_GRACE_S
+
+    def _give_up_on(self, dpid: int, refused: Change) -> None:
+        """Forwarding must not wait for a meter or a group that the switch will never take."""
+        features = self.network.switches[dpid].features
+        if isinstance(refused, SetMeter):
+            self.network.set_features(dpid, features._replace(meters=False))
+        elif isinstance(refused, SetGroup):
+            self.network.set_features(dpid, features._replace(failover=False))
+
     def _send(self, phase: Phase, connections: dict[int, _Connection]) -> bool:
         if phase.drain:
             self._scheduler.sleep(self.drain_s)
@@ -161,6 +202,8 @@ class Fabric:
                 connection.tables, connection.fault = None, faults[dpid]
                 connection.read_at = self._scheduler.now()
                 self.network.set_transit(dpid, False)
+                if isinstance(faults[dpid], Refusal):
+                    self._give_up_on(dpid, changes[0])
             elif connection.tables:
                 for change in changes:
                     connection.tables.apply(change)
@@ -183,6 +226,7 @@ class Fabric:
                 self.network.set_features(dpid, self._switches.features(dpid))
                 if not we_forward(tables) and (self.blueprint.managed or self.hands_off):
                     self.network.start_afresh(dpid)
+                self._adopt(dpid, tables, now)
         self._tables_changed()
 
     def audit(self) -> None:

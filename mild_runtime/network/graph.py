@@ -94,6 +94,8 @@ class Network:
         self.drained: tuple[frozenset[Endpoint], frozenset[int]] = (frozenset(), frozenset())
         self.wiring_version = 0
         """Like `version`, but blind to hosts."""
+        self.reserved: set[Endpoint] = set()
+        """Ports that a switch's rules show to be links, whose far switches may yet connect."""
         self._heard: dict[Endpoint, float] = {}
 
     @property
@@ -156,8 +158,9 @@ class Network:
     def start_afresh(self, dpid: int) -> None:
         """For a switch that has lost our rules: it may have been rebuilt with other cabling."""
         self.set_transit(dpid, False)
-        for number in self.switches[dpid].ports:
-            self._forget_cabling(Endpoint(dpid, number))
+        ports = {Endpoint(dpid, number) for number in self.switches[dpid].ports}
+        for end in ports | {end for end in self.link_at if end.dpid == dpid}:
+            self._forget_cabling(end)
 
     def set_transit(self, dpid: int, transit: bool) -> None:
         self.wiring_version += self.switches[dpid].transit != transit
@@ -214,7 +217,12 @@ class Network:
             self.hear(near, far, now)
 
     def set_silent(self, link: Link, silent: bool, now: float) -> None:
-        if silent and link.a not in self._heard and not self.facts(link):
+        if (
+            silent
+            and link.state is not LinkState.SILENT
+            and link.a not in self._heard
+            and not self.facts(link)
+        ):
             # Known only from before a reconnection, so it may have been recabled unseen.
             self._forget_cabling(link.a)
         elif silent and link.state in (LinkState.UP, LinkState.HELD):
@@ -224,7 +232,7 @@ class Network:
 
     def settle_as_edge(self, end: Endpoint) -> None:
         """No switch heard this port's probes."""
-        if end not in self.declared:
+        if end not in self.declared and end not in self.reserved:
             self._forget_cabling(end)
             self._set_role([end], Role.EDGE)
 
@@ -239,6 +247,7 @@ class Network:
             if away >= FORGET_SWITCH_S:
                 self.start_afresh(dpid)
                 del self.switches[dpid]
+                self.wiring_version += 1
 
     def _add_link(self, one: Endpoint, other: Endpoint, now: float) -> Link:
         link = Link(min(one, other), max(one, other), since=now)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from mild_runtime.intents.config import Config, Forwarding, Mode
 from mild_runtime.network.frames import LLDP
 from mild_runtime.network.rule_text import describe_key
-from mild_runtime.network.rules import FlowKey, Kind, Tables
+from mild_runtime.network.rules import FlowKey, Kind, Table, Tables
 from mild_runtime.network.trace import overlap
 
 _SET_THE_KEY = (
@@ -29,6 +29,18 @@ def why_hands_off(config: Config, other_apps: Collection[str], foreign_switch: s
 
 def we_forward(tables: Tables) -> bool:
     return any(flow.ours and flow.kind == Kind.PIPELINE for flow in tables.flows.values())
+
+
+def link_ports(tables: Tables) -> list[int]:
+    """The ports that our rules in a switch treat as links."""
+    return [
+        dict(key.match)["in_port"]
+        for key, flow in tables.flows.items()
+        if flow.ours
+        and key.table == Table.PORT
+        and flow.goto == Table.CLASSIFY
+        and "in_port" in dict(key.match)
+    ]
 
 
 def their_flows(tables: Tables) -> list[FlowKey]:

@@ -46,11 +46,17 @@ class Limit:
     bits_per_second: float
 
 
-def why_broken(detour: Route, network: Network) -> str | None:
-    """Why a detour would no longer deliver its packets."""
-    host = detour.host and network.hosts.get(detour.host)
-    if not host or host.at != detour.leaves:
-        return "a host has moved or gone"
+def is_whole(detour: Route, network: Network) -> bool:
+    """Whether a detour would still deliver its packets."""
+    return has_its_host(detour, network) and not why_cut(detour, network)
+
+
+def has_its_host(detour: Route, network: Network) -> bool:
+    host = network.hosts.get(detour.host) if detour.host else None
+    return host is not None and host.at == detour.leaves
+
+
+def why_cut(detour: Route, network: Network) -> str | None:
     for hop, next_switch in zip(detour.hops or (), detour.switches[1:], strict=True):
         link = network.link_at.get(hop)
         if not link or link.state is not LinkState.UP or link.far_end(hop).dpid != next_switch:
@@ -119,10 +125,21 @@ class Routes:
         routes = (route for traffic in self._classes.by_id.values() for route in self.of_class(traffic))
         return {dpid for route in routes for dpid in route.switches}
 
-    def all_connected(self, routes: Iterable[Route]) -> bool:
+    def watched(self, intent: str) -> list[Route]:
+        """None while a switch on them is away. Traffic from or to anywhere does without its hosts."""
         known = self._network.switches
-        dpids = {dpid for route in routes for dpid in (route.enters.dpid, *route.switches)}
-        return all(dpid in known and known[dpid].connected for dpid in dpids)
+
+        def away(*dpids: int) -> bool:
+            return any(dpid not in known or not known[dpid].connected for dpid in dpids)
+
+        routes = [
+            route
+            for traffic in self._classes.of_intent[intent]
+            for route in self.of_class(traffic)
+            if (traffic.pattern.source or not away(route.enters.dpid))
+            and (traffic.pattern.destination or not away(route.leaves.dpid))
+        ]
+        return [] if any(away(route.enters.dpid, *route.switches) for route in routes) else routes
 
     def base(self, route: Route) -> Route:
         """The way that the same packets take with no detour."""

@@ -19,6 +19,10 @@ class FlowCount(NamedTuple):
     age_s: float
 
 
+class Refusal(str):
+    """A fault that the switch itself reported, as opposed to its silence."""
+
+
 class Switches(Protocol):
     """Calls ask all the switches at once. One that fails or gives no whole answer in time is left out."""
 

@@ -33,7 +33,6 @@ LOG = logging.getLogger(__name__)
 CONTROLLER, STANDING_RULE = "controller", "standing rule"
 _MAX_RULES_SHOWN = 500
 _RESUME_S = 30.0
-_HOUR_S = 3600.0
 
 
 class Refused(Exception):
@@ -105,11 +104,14 @@ class Desk:
             remediation = self._get(number)
             if remediation.ends_as:
                 return remediation
+            if self._fabric.hands_off and remediation.state in IN_FORCE:
+                raise Refused(self._fabric.hands_off)
             return self._undo(remediation, Stage.ROLLED_BACK, actor, f"rolled back by {actor}")
 
     def resume(self) -> None:
         """Finishes what a crash or an absent switch left half done."""
-        if any(each.state in (Stage.APPLYING, Stage.ROLLING_BACK) for each in self.live.values()):
+        unfinished = any(each.state in (Stage.APPLYING, Stage.ROLLING_BACK) for each in self.live.values())
+        if unfinished and not self._fabric.hands_off:
             with self._fabric.lock:
                 now = self._look().now
                 self._started_at = self._started_at or now
@@ -193,7 +195,7 @@ class Desk:
         situation = self._look()
         if situation.config.mode is not Mode.AUTO:
             return
-        recent = self._store.remediations_approved_since(situation.now - _HOUR_S)
+        recent = self._store.remediations_changed_since(situation.now - guards.HOUR_S)
         why = guards.not_now(situation) or guards.needs_a_person(suggestion, situation, self._policy, recent)
         if not why:
             try:

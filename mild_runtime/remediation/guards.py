@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterable
 
 from mild_runtime.intents.config import Mode
-from mild_runtime.network.routes import why_broken
+from mild_runtime.network.routes import has_its_host, why_cut
 from mild_runtime.remediation.policy import Policy
 from mild_runtime.remediation.remediation import IN_FORCE, Plan, Proposal, Remediation, Stage
 from mild_runtime.remediation.reroute import reroute_objection, why_not_ours_to_move
 from mild_runtime.situation import Situation
 
+HOUR_S = 3600.0
 _FRESH_STEPS, _FRESH_S = 3, 3.0
 
 
@@ -61,17 +62,29 @@ def why_void(plan: Plan, situation: Situation) -> str | None:
         return "its traffic is no longer declared"
     if plan.limits and not situation.routes.managed:
         return "another app now forwards the traffic"
-    broken = (why_broken(each, situation.network) for each in plan.detours)
+    # One host that leaves takes only its own route with it.
+    left = [each for each in plan.detours if has_its_host(each, situation.network)]
+    if {each.traffic for each in left} != {each.traffic for each in plan.detours}:
+        return "its hosts have moved or gone"
+    if any(
+        not situation.network.switches[each.hop.dpid].features.meters
+        for each in plan.limits
+        if each.hop.dpid in situation.network.switches
+    ):
+        return "its switch has no meters, or refused one"
+    broken = (why_cut(each, situation.network) for each in left)
     return why_not_ours_to_move(plan.classes, situation) or next(filter(None, broken), None)
 
 
 def needs_a_person(
     remediation: Remediation, situation: Situation, policy: Policy, recent: Collection[Remediation]
 ) -> str | None:
-    """Why a standing rule may not approve it. `recent` holds the approvals of the last hour."""
+    """Why a standing rule may not approve it. `recent` were applied or undone in the last hour."""
     if not policy.stands_for(remediation.action, [*remediation.intents, *remediation.touched]):
         return "no standing rule covers it"
-    if len(recent) >= policy.changes_an_hour:
+    hour_ago = situation.now - HOUR_S
+    approvals = sum(each.approved_at.timestamp() >= hour_ago for each in recent if each.approved_at)
+    if approvals >= policy.changes_an_hour:
         return f"the budget of {policy.changes_an_hour} changes an hour is spent"
     for other in recent:
         if other.plan.classes.isdisjoint(remediation.plan.classes):

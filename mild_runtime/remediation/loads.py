@@ -1,4 +1,4 @@
-"""What moving traffic would do to the load on each link."""
+"""What moving traffic would do to each link's load, and to its own delay."""
 
 from collections.abc import Iterable, Mapping
 
@@ -6,6 +6,7 @@ from mild_runtime.network.description import Endpoint
 from mild_runtime.network.routes import Route
 from mild_runtime.remediation.remediation import LoadChange
 from mild_runtime.situation import Situation
+from mild_runtime.telemetry.link_health import SLOW_MS
 
 Loads = dict[Endpoint, float]
 
@@ -62,3 +63,10 @@ def load_changes(shifts: Mapping[Endpoint, float], situation: Situation) -> list
             )
         )
     return changes
+
+
+def is_much_slower(route: Route, than: Route, situation: Situation) -> bool:
+    """By the links' delays as they are now."""
+    health = situation.sample.health_of
+    own, other = (sum(health(hop).delay_ms or 0 for hop in each.hops or ()) for each in (route, than))
+    return own > other + SLOW_MS

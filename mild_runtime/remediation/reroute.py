@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from mild_runtime.incidents.causes import crossing
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.graph import LinkState
 from mild_runtime.network.paths import Paths
 from mild_runtime.network.routes import Route
-from mild_runtime.remediation.loads import Loads, load_changes, load_shifts, overloaded
+from mild_runtime.remediation.loads import Loads, is_much_slower, load_changes, load_shifts, overloaded
 from mild_runtime.remediation.policy import Action, Policy
 from mild_runtime.remediation.remediation import NoPlan, PathChange, Plan, Proposal
 from mild_runtime.situation import Situation
@@ -91,6 +92,13 @@ def _detour(
         shifts = load_shifts(hop, [*planned, *detours], situation)
         full = overloaded(hop, shifts, situation, policy.headroom)
         if not full:
+            # A longer way is worth it only for an intent that is already in trouble, and not from delay.
+            worth_delay = (
+                situation.compliance[intent].troubled
+                and situation.sample.health_of(hop).condition is not Condition.SLOW
+            )
+            if not worth_delay and any(map(partial(is_much_slower, situation=situation), detours, routes)):
+                raise NoPlan("the other path is slower")
             _check_objective(intent, detours, shifts, situation)
             return detours
         avoid, lack = avoid | full, "no other path has room"

@@ -6,7 +6,7 @@ from statistics import fmean
 from mild_runtime.intents.compliance import State
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.graph import LinkState
-from mild_runtime.remediation.loads import demand
+from mild_runtime.remediation.loads import demand, is_much_slower
 from mild_runtime.remediation.policy import Action, Policy
 from mild_runtime.remediation.remediation import Remediation, Verdict
 from mild_runtime.situation import Situation
@@ -21,14 +21,16 @@ _IMPROVEMENT = 0.05
 class Watch:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._steps = self._healthy_steps = self._swallowing_steps = 0
+        self._healthy_steps = self._swallowing_steps = 0
         self._needless_steps = 0
         self._shortfalls: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=policy.verify_steps))
 
     def verdict(self, remediation: Remediation, situation: Situation) -> tuple[Verdict, str] | None:
         """Call once a step. Missing data gives no verdict either way."""
-        self._steps += 1
-        if self._steps <= self._policy.verify_steps and (harm := self._harm(remediation, situation)):
+        age = situation.now - (remediation.approved_at or remediation.created_at).timestamp()
+        if age <= self._policy.verify_steps * situation.config.step and (
+            harm := self._harm(remediation, situation)
+        ):
             return Verdict.HARMED, harm
         if remediation.verdict:
             return None
@@ -77,15 +79,9 @@ class Watch:
         self._swallowing_steps = self._swallowing_steps + 1 if swallowed else 0
         if self._swallowing_steps >= _SWALLOWING_STEPS:
             return "traffic enters the detour and does not come out"
-        loaded = {hop for each in plan.detours for hop in each.hops or ()}
         for name in remediation.compliant_before:
-            if name not in compliance or compliance[name].state is not State.VIOLATED:
-                continue
-            objective = situation.config.intents[name].objective
-            on_path = objective is not None and objective.kpi not in situation.config.kpis
-            shared = loaded & situation.routes.hops_of(name)
-            suffers = any(on_path or sample.health_of(hop).harmful for hop in shared)
-            if suffers or (remediation.action is Action.ADMIT and name in remediation.touched):
+            broken = name in compliance and compliance[name].state is State.VIOLATED
+            if broken and _is_to_blame(remediation, name, situation):
                 return f"{name} was compliant before it, and now {compliance[name].reason}"
         return None
 
@@ -144,3 +140,23 @@ class Watch:
         ]
         value = path_kpi(declared.objective.kpi, paths).value if paths else None
         return value is not None and bool(declared.objective.holds(value))
+
+
+def _is_to_blame(remediation: Remediation, intent: str, situation: Situation) -> bool:
+    if remediation.action is Action.ADMIT:
+        return intent in remediation.touched
+    routes, health, detours = situation.routes, situation.sample.health_of, remediation.plan.detours
+    added = {hop for each in detours for hop in set(each.hops or ()).difference(routes.base(each).hops or ())}
+    if not (shared := added & routes.hops_of(intent)):
+        return False
+    objective = situation.config.intents[intent].objective
+    if objective and objective.kpi not in situation.config.kpis:
+        others = [
+            [health(hop) for hop in each.hops or () if hop not in shared] for each in routes.of_intent(intent)
+        ]
+        value = path_kpi(objective.kpi, others).value
+        return value is not None and bool(objective.holds(value))
+    own = [each for each in routes.of_intent(intent) if each in detours]
+    return any(health(hop).harmful for hop in shared) or any(
+        is_much_slower(each, routes.base(each), situation) for each in own
+    )

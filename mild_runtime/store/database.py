@@ -102,7 +102,8 @@ class Store:
             "id": remediation.id,
             "state": remediation.state.value,
             "incident_id": remediation.incident_id,
-            "approved_at": remediation.approved_at and remediation.approved_at.timestamp(),
+            "changed_at": remediation.approved_at
+            and (remediation.ended_at or remediation.approved_at).timestamp(),
             "body": remediation.model_dump_json(),
         }
         entry = {"time": now, "actor": actor, "subject": f"remediation {remediation.id}", "note": note}
@@ -151,8 +152,8 @@ class Store:
             Remediation, self._remediations, columns.incident_id == incident, columns.state != "expired"
         )
 
-    def remediations_approved_since(self, time: float) -> list[Remediation]:
-        return self._load(Remediation, self._remediations, self._remediations.c.approved_at >= time)
+    def remediations_changed_since(self, time: float) -> list[Remediation]:
+        return self._load(Remediation, self._remediations, self._remediations.c.changed_at >= time)
 
     def remediations(self, state: str | None, before: int | None, limit: int) -> list[Remediation]:
         return self._load(

@@ -75,13 +75,13 @@ def measure_paths(
     intent: str, routes: Routes, health: Mapping[Endpoint, HopHealth], known: dict[object, dict[str, Reading]]
 ) -> dict[str, Reading]:
     """`known` holds this step's results, since many intents share their paths."""
-    own = routes.of_intent(intent)
+    own = routes.watched(intent)
     paths = frozenset(route.hops for route in own)
-    if not own:
+    if not routes.of_intent(intent):
         reason = "no hosts of its traffic have been seen yet"
     elif None in paths and not routes.managed:
         reason = "another app forwards, and its path is not known; declare it with `path`"
-    elif not routes.all_connected(own):
+    elif not own:
         reason = "a switch on its path is not connected"
     else:
         if paths not in known:

@@ -10,6 +10,7 @@ from mild_runtime.network.frames import NONCE_BYTES, probe_frame
 from mild_runtime.network.graph import LinkState, Network, Role
 from mild_runtime.network.rules import CONTROLLER
 from mild_runtime.network.switches import Switches
+from mild_runtime.telemetry.echoes import Echoes
 from mild_runtime.telemetry.port_counters import PortCounters
 from mild_runtime.telemetry.probes import ProbeHistory
 
@@ -17,7 +18,7 @@ TICK_S = 0.1
 _LINK_MESSAGES_A_TICK = 40
 _NEW_SWEEPS_A_TICK = 20
 _EDGE_SWEEPS_A_TICK = 2
-_EDGE_SWEEP_S = 2.0
+_EDGE_SWEEP_S = 1.0
 _SWEEPS_TO_SETTLE, _SETTLE_S = 4, 0.6
 _HICCUP_S, _STALL_S = 0.03, 0.5
 _ALIVE_BITS_PER_SECOND = 50_000
@@ -43,14 +44,17 @@ class Prober:
         self._arrivals: list[tuple[Endpoint, Endpoint, bytes, float]] = []
         self._ports: dict[Role, dict[int, dict[int, bytes]]] = {}
         self._planned_for: tuple[int, frozenset[int]] | None = None
-        self._echoes_awaited: dict[int, tuple[bytes, float]] = {}
-        self._control_round_trips: dict[int, float] = defaultdict(float)
+        self._echoes: dict[int, Echoes] = defaultdict(Echoes)
         self._last_tick: float | None = None
         self._distrust_until = 0.0
 
     def receive(self, source: bytes, nonce: bytes, receiver: Endpoint, now: float) -> None:
         if (sender := self._senders.get(source)) and len(self._arrivals) < 100_000:
             self._arrivals.append((sender, receiver, nonce, now))
+
+    def sweep_soon(self, dpid: int) -> None:
+        """A host that seems to have moved may be its own broadcast, come round an unknown link."""
+        self._last_probed[Role.EDGE, dpid] = 0.0
 
     def tick(self, listening: frozenset[int], now: float) -> None:
         """`listening` are the switches known to hold the rule that catches probes."""
@@ -74,9 +78,8 @@ class Prober:
     def _take_arrivals(self) -> None:
         arrivals, self._arrivals = self._arrivals, []
         for sender, _, nonce, at in arrivals:
-            sent = self._echoes_awaited.get(sender.dpid)
-            if sender.port == CONTROLLER and sent and sent[0] == nonce:
-                self._control_round_trips[sender.dpid] = at - sent[1]
+            if sender.port == CONTROLLER:
+                self._echoes[sender.dpid].answered(nonce, at)
         for sender, receiver, nonce, at in arrivals:
             if (
                 sender.port != CONTROLLER
@@ -89,7 +92,7 @@ class Prober:
 
     def _is_fresh(self, sender: Endpoint, receiver: Endpoint, nonce: bytes, at: float) -> bool:
         """A probe is believed once, so a copy that another app floods onwards makes no false link."""
-        control_delay = sum(self._control_round_trips[end.dpid] for end in (sender, receiver)) / 2
+        control_delay = sum(self._echoes[end.dpid].round_trip or 0 for end in (sender, receiver)) / 2
         history = self.histories.get(sender)
         if history and history.answered(nonce, at, control_delay if at > self._distrust_until else None):
             return True
@@ -150,25 +153,27 @@ class Prober:
             if not self._switches.emit(dpid, probe_frame(nonce), ports[dpid] | echo):
                 continue
             if role is Role.LINK:
-                self._echoes_awaited[dpid] = (nonce, now)
-            else:
-                self._sweeps[dpid].append(_Sweep(nonce, set(ports[dpid])))
-            for end in (Endpoint(dpid, number) for number in ports[dpid] if role is not Role.EDGE):
-                if role is Role.LINK:
-                    self.histories[end].sent(nonce, now)
-                    self._judge_link(end, now)
-                else:
-                    sweeps, since = self._unheard.get(end, (0, now))
-                    self._unheard[end] = (sweeps + 1, since)
+                self._echoes[dpid].sent(nonce, now)
+                for number in ports[dpid]:
+                    self._count_probe(Endpoint(dpid, number), nonce, now)
+                continue
+            self._sweeps[dpid].append(_Sweep(nonce, set(ports[dpid])))
+            for number in ports[dpid] if role is Role.NEW else ():
+                sweeps, since = self._unheard.get(Endpoint(dpid, number), (0, now))
+                self._unheard[Endpoint(dpid, number)] = (sweeps + 1, since)
 
-    def _judge_link(self, end: Endpoint, now: float) -> None:
-        self.histories[end].expire(now)
+    def _count_probe(self, end: Endpoint, nonce: bytes, now: float) -> None:
         if not (link := self._network.link_at.get(end)):
             return
-        both = (link.a, link.b)
+        both, history = (link.a, link.b), self.histories[end]
+        if any(self._echoes[each.dpid].is_deaf(now) for each in both):
+            history.blind(now)
+            return
+        history.sent(nonce, now)
+        history.expire(now)
         # A link so full that it drops every probe is congested, not dead.
         carrying = (self._counters.received(link.far_end(end)) or 0) > _ALIVE_BITS_PER_SECOND
-        if self.histories[end].is_silent(now) and not carrying:
+        if history.is_silent(now) and not carrying:
             self._network.set_silent(link, True, now)
         elif link.state is LinkState.SILENT and all(self.histories[each].is_answering for each in both):
             self._network.set_silent(link, False, now)

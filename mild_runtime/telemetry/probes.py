@@ -56,6 +56,11 @@ class ProbeHistory:
         self._outstanding.clear()
         self._last_heard = now
 
+    def blind(self, now: float) -> None:
+        """We cannot hear the switch, so the link's figures are out of date until a probe counts again."""
+        self.excuse(now)
+        self.last_sent = float("-inf")
+
     def is_silent(self, now: float) -> bool:
         return self._lost_in_a_row >= _SILENT_PROBES and now - self._last_heard >= _SILENT_S
 

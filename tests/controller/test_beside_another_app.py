@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from controller.networks import DETOURS, LINE, OURS, SQUARE
+from controller.networks import APP, DETOURS, LINE, OURS, SQUARE
 
 from mild_lab.waiting import wait_for
 
@@ -88,3 +88,16 @@ intents:
     site.rest.post(f"remediations/{suggestion['id']}/rollback")
     assert not any(site.flows(DETOURS).values())
     assert all(set(theirs[name]) <= set(flows) for name, flows in site.flows("cookie=0/-1").items())
+
+
+def test_our_old_rules_in_the_other_apps_way_are_reported_with_the_cure(build):
+    site = build(LINE)
+    site.start()
+    site.crash()
+    site.bed.start_controller([APP, OTHER_APP])
+    finding = wait_for(lambda: site.rest.items("findings"), "a finding")[0]
+    assert finding["kind"] == "left_behind" and not site.rest.ready()
+    for switch in site.bed.description.switches:
+        site.bed.ofctl("del-flows", switch, finding["message"].split()[-1])
+    wait_for(site.rest.ready, "the rules to be seen gone")
+    site.ping("h1", "h2")

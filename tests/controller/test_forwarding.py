@@ -1,9 +1,10 @@
 """Managed forwarding on real Open vSwitch, with no configuration and a loop in the topology."""
 
 import json
+import shutil
 import signal
 
-from controller.networks import SQUARE
+from controller.networks import APP, SQUARE
 
 from mild_lab.waiting import wait_for
 
@@ -129,3 +130,36 @@ def test_changes_by_hand_are_repaired_or_reported_and_others_rules_are_kept(buil
     assert site.flows("cookie=0x99/-1")["s2"]
     assert "meter=7" in bed.ofctl("dump-meters", "s2")
     assert "group_id=7," in bed.ofctl("dump-groups", "s2")
+
+
+def test_a_lost_control_channel_is_not_taken_for_dead_links(build):
+    site = build(SQUARE)
+    site.start(INTENT)
+    site.ping("h1", "h2")
+    site.intent("web", "compliant")
+    cut = "table inet t { chain c { type filter hook input priority 0; th dport 6653 drop; }; }\n"
+    site.bed.run(["nft", "-f", "-"], stdin=cut)
+    site.intent("web", "unknown")
+    site.steps(32)
+    assert set(link_states(site).values()) == {"up"}
+    site.bed.run(["nft", "delete", "table", "inet", "t"])
+    site.intent("web", "compliant")
+    assert site.rest.items("incidents") == []
+
+
+def test_with_its_state_lost_it_waits_for_the_whole_network_before_changing_rules(build):
+    site = build(SQUARE)
+    site.start("step: 250ms")
+    site.quieten()
+    before = site.flows()
+    site.crash()
+    shutil.rmtree(site.bed.folder / "state")
+    late = [name for name, flows in site.flows("table=4").items() if "priority=2," not in " ".join(flows)]
+    site.bed.connect_switches("tcp:127.0.0.1:6999", late)
+    site.bed.start_controller([APP], {"MILD_CONFIG": site.bed.folder / "mild.yaml"})
+    wait_for(lambda: site.metric("mild_switches_connected") == 2, "the early switches")
+    site.steps(18)
+    assert site.flows() == before
+    site.bed.connect_switches(switches=late)
+    wait_for(lambda: site.metric("mild_switches_connected") == 4 and site.rest.ready(), "all the switches")
+    site.ping("h1", "h2")

@@ -111,7 +111,7 @@ limitable:
 
 
 def test_a_standing_cap_holds_and_maintenance_drains_without_loss(build):
-    site = build(SQUARE)
+    site = build(SQUARE.replace('"s2:1"]', '"s2:1"], delay: 30ms'))
     site.start(f"{LOSS}  guests: {{traffic: {{from: 10.0.0.3}}, cap: 500kbit/s}}")
     site.ping("h1", "h2")
     site.ping("h3", "h2")
@@ -124,7 +124,7 @@ def test_a_standing_cap_holds_and_maintenance_drains_without_loss(build):
         site.steps(6)
 
     with site.stream("h1", "h2", 1000) as web, site.stream("h3", "h2", 300, size=1000) as guests:
-        window = site.request("POST", "maintenance", json={"target": "s2", "ends_at": ends_at}).json()
+        window = site.request("POST", "maintenance", json={"target": "s2:2", "ends_at": ends_at}).json()
         path_becomes("s1", "s4", "s3")
         assert site.metric('mild_port_bits_per_second{dpid="1",port="1",direction="tx"}') < 20_000
         assert site.request("DELETE", f"maintenance/{window['id']}").status_code == 204
@@ -139,23 +139,8 @@ def test_a_flood_of_a_hosts_own_cable_is_limited(build):
         + "".join(f"  h{n}: {{at: 's1:{n}', ip: 10.0.0.{n}}}\n" for n in (1, 2, 3))
     )
     bed = site.bed
-    bed.run(
-        [
-            "tc",
-            "qdisc",
-            "add",
-            "dev",
-            "s1-eth2",
-            "root",
-            "tbf",
-            "rate",
-            "2mbit",
-            "burst",
-            "4kb",
-            "latency",
-            "300ms",
-        ]
-    )
+    shaper = ["tbf", "rate", "2mbit", "burst", "4kb", "latency", "300ms"]
+    bed.run(["tc", "qdisc", "add", "dev", "s1-eth2", "root", *shaper])
     bed.ip("address add 10.0.0.9/24 dev s1", "link set dev s1 up")  # The controller's way in: port LOCAL.
     bed.run(["ethtool", "-K", "s1", "tx", "off"])
     (bed.folder / "www").mkdir()

@@ -17,8 +17,10 @@ TOPOLOGY = locate("edge_cloud", "topology")
 class Operator:
     token = "the-token"
 
-    def __init__(self, settings):
+    def __init__(self, settings, link_delays):
         self.world = World(load_layout(TOPOLOGY), seed=7)
+        for end, delay in link_delays.items():
+            self.world.network.lanes[end].extra_delay = delay
         self.simulation = Simulation(self.world, settings)
         self.run = self.simulation.run
         self.attach()
@@ -75,7 +77,7 @@ class Operator:
 
 @pytest.fixture
 def operate(tmp_path):
-    def operate(policy=None, edit=lambda config: None, **keys):
+    def operate(policy=None, edit=lambda config: None, link_delays=(), **keys):
         """With measured compliance alone, unless a model is asked for."""
         config = yaml.safe_load(locate("lab/mild.yaml", "topology").read_text()) | {"model": None, **keys}
         config["network"]["file"] = str(TOPOLOGY)
@@ -84,6 +86,6 @@ def operate(tmp_path):
             (tmp_path / "policy.yaml").write_text(policy)
             config["policy"] = "policy.yaml"
         (tmp_path / "mild.yaml").write_text(yaml.safe_dump(config))
-        return Operator(load_settings(tmp_path / "mild.yaml"))
+        return Operator(load_settings(tmp_path / "mild.yaml"), dict(link_delays))
 
     return operate

@@ -88,3 +88,14 @@ def test_a_flapping_link_is_one_incident(operate):
     site.run(30)
     (incident,) = site.incidents()
     assert (incident["state"], incident["cause"]["name"]) == ("resolved", "s1:1-s2:1")
+
+
+def test_a_switch_that_was_taken_away_is_forgotten_with_its_links(operate):
+    site = operate()
+    for port in (1, 2):
+        site.assurance.port_changed(Endpoint(4, port), None)
+    site.assurance.switch_down(4)
+    site.assurance.network.age(site.simulation.clock.now() + 86_401)
+    site.assurance.step()
+    assert [link.a for link in site.assurance.network.links if 4 in (link.a.dpid, link.b.dpid)] == []
+    assert site.get("intents/api")["state"] == "compliant"

@@ -4,7 +4,8 @@ import sqlalchemy
 
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.graph import Features
-from mild_runtime.network.rules import Kind, SetFlow
+from mild_runtime.network.rules import Kind, SetFlow, SetMeter
+from mild_runtime.network.switches import Refusal
 from mild_runtime.records import moment
 
 NO_DETOUR = "avoid: [s4]"
@@ -240,3 +241,80 @@ def test_an_approval_that_cannot_be_stored_sends_nothing(operate, monkeypatch):
     site.run(3)
     assert not detours(site)
     assert site.act(reroute, "approve").json["state"] == "applied" and detours(site)
+
+
+def test_a_rollback_of_an_old_plan_is_not_overridden_by_a_standing_rule(operate):
+    site = operate(mode="auto")
+    site.inject("cross_traffic", size=1.5, ramp=5)
+    (applied,) = site.until(lambda: site.get("remediations?state=applied"))
+    site.run(3700)
+    site.act(applied, "rollback")
+    site.run(60)
+    assert "was undone" in site.suggestion()["reason"]
+
+
+def test_a_detour_outlives_one_of_its_hosts(operate):
+    def from_anywhere(config):
+        del config["intents"]["api"]["traffic"]["from"]
+
+    site = operate(edit=from_anywhere)
+    site.inject("link_loss", size=2, ramp=0)
+    reroute = site.suggestion()
+    site.act(reroute, "approve")
+    site.assurance.port_changed(Endpoint(1, 4), None)
+    site.run(20)
+    assert site.get(f"remediations/{reroute['id']}")["state"] == "applied"
+
+
+def with_a_canary(config):
+    canary = {"objective": "path_loss < 2", "traffic": {"from": "10.0.0.1", "to": "10.0.0.52"}}
+    config["intents"] = {"api": config["intents"]["api"] | {"depends_on": []}, "canary": canary}
+
+
+def test_intents_that_are_well_are_not_moved_onto_a_long_path(operate):
+    site = operate(edit=with_a_canary, link_delays={Endpoint(1, 2): 0.17})
+    site.world.network.lanes[Endpoint(1, 1)].loss = 0.04
+    assert site.suggestion()["intents"] == ["canary"]
+
+
+def test_an_unrelated_fault_does_not_undo_a_good_reroute(operate):
+    def with_a_neighbour(config):
+        with_a_canary(config)
+        config["intents"]["api"] = {
+            "objective": "path_loss < 5",
+            "traffic": {"from": "10.0.0.1", "to": "10.0.0.51"},
+        }
+
+    site = operate(edit=with_a_neighbour)
+    site.world.network.lanes[Endpoint(2, 2)].loss = 0.3
+    reroute = site.suggestion()
+    site.act(reroute, "approve")
+    site.world.network.lanes[Endpoint(1, 1)].loss = 0.3
+    site.run(20)
+    assert site.get("intents/api")["state"] == "violated"
+    assert site.get(f"remediations/{reroute['id']}")["verdict"] == "helped"
+
+
+def test_a_plan_that_breaks_an_intent_is_rolled_back(operate):
+    site = operate(edit=with_a_canary)
+    site.world.network.lanes[Endpoint(1, 1)].loss = 0.04
+    reroute = site.suggestion()
+    site.act(reroute, "approve")
+    site.world.network.lanes[Endpoint(1, 2)].extra_delay = 0.4
+    undone = site.outcome(reroute, "rolled_back")
+    assert undone["verdict"] == "harmed" and undone["reason"].startswith("api was compliant")
+
+
+def test_a_refused_meter_fails_its_plan_and_forwarding_goes_on(operate, monkeypatch):
+    site = operate(NO_DETOUR)
+    before, limit, change = site.tables(), congested(site), site.simulation.switches.change
+
+    def no_meters(changes):
+        refusing = {dpid for dpid, own in changes.items() if isinstance(own[0], SetMeter)}
+        return dict.fromkeys(refusing, Refusal("out of meters")) or change(changes)
+
+    monkeypatch.setattr(site.simulation.switches, "change", no_meters)
+    assert "out of meters" in site.act(limit, "approve").json["message"]
+    site.outcome(limit, "failed")
+    site.run(5)
+    assert site.tables() == before and not site.get("topology")["switches"][0]["has_meters"]

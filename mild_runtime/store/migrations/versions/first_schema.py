@@ -22,7 +22,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("state", sa.Text, nullable=False, index=True),
         sa.Column("incident_id", sa.Integer, nullable=False, index=True),
-        sa.Column("approved_at", sa.Double, index=True),
+        sa.Column("changed_at", sa.Double, index=True),
         sa.Column("body", sa.Text, nullable=False),
     )
     op.create_table(
