@@ -31,4 +31,4 @@ test:
 	$(BIN)/pytest
 
 model: install
-	$(BIN)/mild train $(TRAINING_RUNS) --out models/edge_cloud --step 1s --horizon 25,12 --fp-budget 60 --seed 0
+	$(BIN)/mild train $(TRAINING_RUNS) --out models/edge_cloud --step 1s --horizon 15,10,5 --fp-budget 20 --seed 0
