@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import re
 import tempfile
 import warnings
 import zlib
@@ -65,7 +66,7 @@ class Sheet:
 
 
 def first_line(chosen: pd.Series) -> int:
-    return int(chosen.index[chosen.argmax()])
+    return int(chosen.index[int(chosen.argmax())])
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -108,7 +109,7 @@ def read_sheet(path: Path) -> Sheet:
     cells.index += header_line + 1
     cells = cells.dropna(how="all")
     # Files joined end to end repeat their header.
-    named = next(name for name in names if not name.startswith("column "))
+    named = next((name for name in names if not name.startswith("column ")), names[0])
     cells = cells[cells[named] != named]
     if cells.empty:
         raise InputError(f"{path}: has a header but no rows")
@@ -130,7 +131,9 @@ def _find_header(path: Path, content: bytes) -> tuple[str, int, list[str]]:
     others = (mark for mark in _DELIMITERS[1:] if 2 * sum(len(row) > 1 for row in splits[mark]) > filled)
     delimiter = next(others, ",")
     rows = [[] if row[:1] and row[0].startswith("#") else row for row in splits[delimiter]]
-    fullness = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    # pandas leaves the first column's name empty, so that cell counts whenever a later one is filled.
+    later = [sum(bool(cell.strip()) for cell in row[1:]) for row in rows]
+    fullness = [count + bool(count) for count in later]
     if max(fullness, default=0) < 2:
         raise InputError(
             f"{path}: not a table; expected a header, then rows with a time and at least one KPI"
@@ -139,7 +142,7 @@ def _find_header(path: Path, content: bytes) -> tuple[str, int, list[str]]:
     names = [cell.strip() or f"column {number}" for number, cell in enumerate(rows[index], 1)]
     if len(names) > MAX_COLUMNS:
         raise InputError(f"{path}: {len(names):,} columns, and the limit is {MAX_COLUMNS:,}")
-    if not any(character.isalpha() for character in "".join(rows[index])):
+    if not any(re.match(r"\W*[^\W\d]", cell) for cell in rows[index]):
         raise InputError(f"{path}:{index + 1}: expected a header that names the columns")
     twice = [name for name in names if names.count(name) > 1]
     if twice:

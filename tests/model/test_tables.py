@@ -77,6 +77,10 @@ def test_a_row_for_each_interface_polled_moments_apart(tmp_path):
     assert (table.step_s, table.values["eth3/rate"].tolist()) == (10, [0, 3, 6, 9])
 
 
+def test_one_series_as_pandas_saves_it(tmp_path):
+    assert read(tmp_path, ",a\n2026-01-01T00:00:00,1\n2026-01-01T00:01:00,2\n").values["a"].tolist() == [1, 2]
+
+
 def test_a_coarser_step_takes_the_latest_sample(tmp_path):
     content = "time,a\n" + "".join(f"{1768931660 + second},{second}\n" for second in range(13))
     assert read(tmp_path, content, step_s=5).values["a"].tolist() == [2, 7, 12]
@@ -88,6 +92,7 @@ def test_a_coarser_step_takes_the_latest_sample(tmp_path):
         ("", "not a table"),
         ("t,a\n", "no rows"),
         ("0,1\n1,2\n", ":1: expected a header"),
+        ("2026-01-01T00:00:00Z,1\n2026-01-01T00:01:00Z,2\n", ":1: expected a header"),
         ("a,b\n1,2\n", "no time column"),
         ("t,a,a\n0,1,2\n", "two columns are named 'a'"),
         ("t,a\n0,1\n1,12 ms\n2,3\n", ":3: '12 ms' in column 'a'"),
