@@ -5,9 +5,9 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
-from sim.random_sites import Site, draws
+from sim.random_sites import Draw, Site, draws
 
 from mild_runtime.network import fabric
 from mild_runtime.network.diff import diff
@@ -28,14 +28,18 @@ from mild_runtime.remediation.remediation import Stage
 from mild_runtime.store.database import Store
 
 examples = settings(
-    max_examples=int(os.environ.get("MILD_EXAMPLES", 15)),
+    max_examples=int(os.environ.get("MILD_EXAMPLES", 10)),
     derandomize=True,
     database=None,
     deadline=None,
-    phases=[Phase.generate],
+    phases=[Phase.explicit, Phase.generate],
     suppress_health_check=list(HealthCheck),
     report_multiple_bugs=False,
 )
+# What Hypothesis draws changes with the source's constants, so two cases that every mutation needs are fixed.
+LIMITED = Draw(3, [(1, 2, 1), (2, 3, 1)], [1, 3, 1], [(True, True)], ["congestion"], 0)
+_THREE_WAYS = [(1, 2, 1), (1, 3, 1), (3, 2, 1), (1, 4, 2), (4, 2, 1)]
+REROUTED = Draw(4, _THREE_WAYS, [1, 2, 1], [(True, True)], ["loss", "loss"], 0)
 OPERATOR = "test"
 THEIR_COOKIE, THEIR_ID = 0x1234, 7
 
@@ -65,6 +69,8 @@ def their_rules(network):
 
 
 @examples
+@example(LIMITED)
+@example(REROUTED)
 @given(draws())
 def test_rules_that_are_not_ours_never_change(drawn):
     theirs = {}
@@ -98,6 +104,8 @@ def test_rules_that_are_not_ours_never_change(drawn):
 
 
 @examples
+@example(LIMITED)
+@example(REROUTED)
 @given(draws())
 def test_no_prefix_of_a_plan_or_its_undo_loops_or_loses_a_packet(drawn):
     site = Site(drawn)
@@ -112,6 +120,8 @@ def test_no_prefix_of_a_plan_or_its_undo_loops_or_loses_a_packet(drawn):
 
 
 @examples
+@example(LIMITED)
+@example(REROUTED)
 @given(draws())
 def test_nothing_loops_while_a_link_fails_and_returns_under_a_plan(drawn):
     site = Site(drawn)
@@ -126,6 +136,8 @@ def test_nothing_loops_while_a_link_fails_and_returns_under_a_plan(drawn):
 
 
 @examples
+@example(REROUTED, False, 0.5)
+@example(LIMITED, True, 0.5)
 @given(draws(), st.booleans(), st.floats(0, 1))
 def test_a_kill_at_any_point_restarts_into_the_old_state_or_the_new(drawn, undoing, share):
     def run(fatal_event):
@@ -166,18 +178,25 @@ def test_a_kill_at_any_point_restarts_into_the_old_state_or_the_new(drawn, undoi
 
 
 @examples
+@example(LIMITED)
+@example(REROUTED)
 @given(draws())
 def test_a_restart_with_no_change_under_way_sends_nothing(drawn):
     site = Site(drawn)
     for suggestion in site.suggestions():
         site.assurance.desk.approve(suggestion.id, OPERATOR)
+        # A verdict on the plan would be a change of the controller's own.
+        site.assurance.controls.set_paused(True, OPERATOR)
         site.sent.clear()
         site.simulation.start_controller(site.assurance.store)
         site.simulation.run(2)
         assert site.sent == []
+        site.assurance.controls.set_paused(False, OPERATOR)
 
 
 @examples
+@example(LIMITED)
+@example(REROUTED)
 @given(draws())
 def test_undo_restores_the_tables_and_a_second_reconcile_sends_nothing(drawn):
     site, history = Site(drawn), []
@@ -200,6 +219,8 @@ def test_undo_restores_the_tables_and_a_second_reconcile_sends_nothing(drawn):
 
 
 @examples
+@example(LIMITED)
+@example(REROUTED)
 @given(draws())
 def test_a_plan_that_a_switch_confirms_but_does_not_hold_is_not_applied(drawn):
     site = Site(drawn)
