@@ -32,3 +32,4 @@ test:
 
 model: install
 	$(BIN)/mild train $(TRAINING_RUNS) --out models/edge_cloud --step 1s --horizon 15,10,5 --fp-budget 20 --seed 0
+	$(BIN)/python scripts/score_bundle.py

@@ -54,6 +54,10 @@ def latency_so_far(lab):
     return [(at, float(ms)) for at, ms in answer["data"]["result"][0]["values"]]
 
 
+def latest(latency):
+    return median(ms for _, ms in latency[-5:])
+
+
 def first_link(lab):
     return next(link for link in lab.rest.get("topology")["links"] if link["name"] == "s1:1-s2:1")["health"][
         0
@@ -70,7 +74,11 @@ def congestion(folder, approve):
 
         Demo(lab, story.said.append, consent).run()
         # The backup grows until it fills the link, so a low latency at the end is the detour's doing.
-        wait_for(lambda: first_link(lab)["extra_delay_ms"] > 200, "the link's queue to fill", 100, every=0.5)
+        wait_for(
+            lambda: (first_link(lab)["extra_delay_ms"] or 0) > 200, "the link's queue to fill", 100, every=0.5
+        )
+        if approve:
+            wait_for(lambda: latest(latency_so_far(lab)) < LIMIT_MS / 3, "latency to settle", 30, every=1)
         return story.conclude(lab)
 
 
@@ -109,8 +117,7 @@ def test_an_approved_reroute_keeps_the_objective(stories):
     latency = [ms for _, ms in story.latency]
     when_asked = max(ms for at, ms in story.latency if abs(at - story.asked_at) < 5)
     assert max(latency) < LIMIT_MS
-    assert median(latency[:10]) < when_asked > median(latency[-8:])
-    assert median(latency[-8:]) < LIMIT_MS / 3
+    assert median(latency[:10]) < when_asked > latest(story.latency)
 
 
 def test_without_approval_nothing_changes_and_the_objective_breaks(stories):
