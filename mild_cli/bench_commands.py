@@ -39,6 +39,9 @@ def closed_loop(
     abilene: Annotated[Path | None, typer.Option(help="A folder with Abilene and AbileneTM(.gz).")] = None,
     topology: Annotated[Path | None, typer.Option(help="A topology file or GraphML to simulate.")] = None,
     model: Model = "edge_cloud",
+    threshold: Annotated[
+        float | None, typer.Option(min=0, max=1, help="In place of the bundle's own.")
+    ] = None,
     jobs: Jobs = None,
     as_json: Json = False,
     plot: Annotated[Path | None, typer.Option(help="Draw the figures into this image.")] = None,
@@ -61,7 +64,7 @@ def closed_loop(
         raise InputError("--plot needs matplotlib, which comes with the train extra")
     numbers = range(seed, seed + (seeds or (3 if lab else 20)))
     scenarios = list(dict.fromkeys(scenario or SCENARIOS))
-    plan = (_ground(abilene, topology), scenarios, numbers, tuned_arms(locate(model, "models")))
+    plan = (_ground(abilene, topology), scenarios, numbers, tuned_arms(locate(model, "models"), threshold))
     runs = []
     with ExitStack() as stack:
         pool = ThreadPoolExecutor(jobs or os.cpu_count()) if lab else _processes(jobs)

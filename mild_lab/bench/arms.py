@@ -29,11 +29,8 @@ KNOBS: dict[str, dict[str, tuple[float, ...]]] = {
         "intents": (1, 3),
         "for": _STEPS_IN_A_ROW,
     },
-    "mild": {
-        "threshold": (0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.98),
-        "span": (*_STEPS_IN_A_ROW, 5),
-        "for": _STEPS_IN_A_ROW,
-    },
+    # Its alerts are the bundle's own, as `mild train` calibrated them.
+    "mild": {"for": _STEPS_IN_A_ROW[::-1]},
 }
 """The values that tuning tries. An arm's own alarm has to `hold`; all act on a breach that lasts `for`."""
 
@@ -104,8 +101,10 @@ class Arm:
     def bundle(self) -> Bundle | None:
         if not self.model:
             return None
-        bundle, level = _load_bundle(self.model), self.knobs["threshold"]
-        rule = {"span": self.knobs["span"], "threshold": level, "join": level, "release": 0.8 * level}
+        bundle, level = _load_bundle(self.model), self.knobs.get("threshold")
+        if level is None:
+            return bundle
+        rule = {"threshold": level, "join": level, "release": 0.8 * level}
         thresholds = {
             intent: [each.model_copy(update=rule) for each in rules]
             for intent, rules in bundle.manifest.thresholds.items()
@@ -120,6 +119,7 @@ class Arm:
 _load_bundle = cache(load_bundle)
 
 
-def tuned_arms(model: Path) -> list[Arm]:
+def tuned_arms(model: Path, threshold: float | None = None) -> list[Arm]:
     knobs = json.loads(TUNED.read_bytes())
+    knobs["mild"] |= {} if threshold is None else {"threshold": threshold}
     return [Arm(name, knobs.get(name, {}), model if name == "mild" else None) for name in KNOBS]

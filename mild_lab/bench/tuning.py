@@ -20,13 +20,12 @@ from mild_lab.bench.scenarios import FIXABLE, Episode
 from mild_lab.bench.sites import LabGround, lab_site
 from mild_lab.bench.trial import APPROVAL_STEPS, SimulatedRig, Trial, play
 from mild_lab.labels import Row
-from mild_runtime.forecast.bundle import Bundle
 from mild_runtime.forecast.features import Array
 from mild_runtime.forecast.forecaster import Forecaster
 from mild_runtime.intents.objective import DEFAULT_BREACH_STEPS
 
-NEEDLESS_COSTS_S = 10
-"""A needless action counts as this much violation: about what waiting for a violation costs."""
+NEEDLESS_COSTS_S = 6
+"""A needless action counts as this much violation: what a fault costs the tuned reactive arm."""
 _SCENARIOS = (*FIXABLE, "benign_mimic")
 _RECOVERY_STEPS = 2
 """For which a KPI's window still holds the trouble after a fix."""
@@ -68,7 +67,6 @@ class Tuner:
         values = np.stack([rows.reindex(steps).to_numpy() for _, rows in past])
         self._columns = dict(zip(past[0][1].columns, np.moveaxis(values, -1, 0), strict=True))
         self._extrapolated = cache(self._extrapolate)
-        self._alerted: dict[str, Array] = {}
 
     def tune(self, arm: Arm, say: Callable[[str], None]) -> Knobs:
         grid = KNOBS[arm.name]
@@ -107,16 +105,9 @@ class Tuner:
             breached = ~intent.objective.holds(values) & ~np.isnan(values)
             alarms.append(_windows(breached, intent.breach_steps, False).all(axis=-1))
         if bundle := arm.bundle():
-            alarms.append(self._alerts(bundle))
+            inputs = np.stack([columns[kpi] for kpi in bundle.manifest.kpis], axis=-1)
+            alarms.append(np.stack([Forecaster(bundle).replay(rows).alert.any(axis=1) for rows in inputs]))
         return np.any(alarms, axis=0)
-
-    def _alerts(self, bundle: Bundle) -> Array:
-        if (key := bundle.manifest.model_dump_json()) not in self._alerted:
-            inputs = np.stack([self._columns[kpi] for kpi in bundle.manifest.kpis], axis=-1)
-            self._alerted[key] = np.stack(
-                [Forecaster(bundle).replay(rows).alert.any(axis=1) for rows in inputs]
-            )
-        return self._alerted[key]
 
     def _extrapolate(self, trend: Trend) -> Array:
         return trend.of(_windows(self._columns[trend.kpi], trend.window, np.nan))
