@@ -1,6 +1,6 @@
 """Measured compliance, and how a forecast adds to it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 
 from mild_runtime.intents.config import Intent
@@ -48,5 +48,5 @@ def assess(
         state, reason = State.VIOLATED, f"{objective} is broken at {value:.4g}"
         if breaches < intent.breach_steps:
             state, reason = State.AT_RISK, f"{reason}, for {breaches} of {intent.breach_steps} steps"
-    after = Compliance(state, reason, now, value, breaches, alert)
-    return replace(after, since=before.since) if state is before.state else after
+    since = before.since if state is before.state else now
+    return Compliance(state, reason, since, value, breaches, alert)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from mild_runtime.network.classes import Classes, TrafficClass
 from mild_runtime.network.description import Endpoint
@@ -69,6 +70,13 @@ def why_cut(detour: Route, network: Network) -> str | None:
     return None
 
 
+class _Reach(NamedTuple):
+    routes: list[Route]
+    hops: set[Endpoint]
+    ports: set[Endpoint]
+    dpids: set[int]
+
+
 class Routes:
     """`external` finds the other app's path, where another app forwards."""
 
@@ -83,7 +91,7 @@ class Routes:
         self.paths = paths
         self.managed = external is None
         self._external = external
-        self._hops: dict[str, set[Endpoint]] = {}
+        self._reaches: dict[str, _Reach] = {}
         self._network = network
         self._classes = classes
         self._routes: dict[int, list[Route]] = {}
@@ -106,18 +114,25 @@ class Routes:
         return self._routes[traffic.id]
 
     def of_intent(self, name: str) -> list[Route]:
-        return [
-            route for traffic in self._classes.of_intent.get(name, ()) for route in self.of_class(traffic)
-        ]
+        return self._reach(name).routes
 
     def hops_of(self, intent: str) -> set[Endpoint]:
-        if intent not in self._hops:
-            self._hops[intent] = {hop for route in self.of_intent(intent) for hop in route.hops or ()}
-        return self._hops[intent]
+        return self._reach(intent).hops
 
     def ports_of(self, intent: str) -> set[Endpoint]:
         """Its hops, and the ports by which it reaches its hosts."""
-        return self.hops_of(intent) | {route.leaves for route in self.of_intent(intent)}
+        return self._reach(intent).ports
+
+    def _reach(self, intent: str) -> _Reach:
+        if intent not in self._reaches:
+            routes = [
+                route for each in self._classes.of_intent.get(intent, ()) for route in self.of_class(each)
+            ]
+            hops = {hop for route in routes for hop in route.hops or ()}
+            ports = hops | {route.leaves for route in routes}
+            dpids = {end.dpid for end in ports} | {route.enters.dpid for route in routes}
+            self._reaches[intent] = _Reach(routes, hops, ports, dpids)
+        return self._reaches[intent]
 
     @cached_property
     def switches(self) -> set[int]:
@@ -132,6 +147,8 @@ class Routes:
         def away(*dpids: int) -> bool:
             return any(dpid not in known or not known[dpid].connected for dpid in dpids)
 
+        if not away(*self._reach(intent).dpids):
+            return self.of_intent(intent)
         routes = [
             route
             for traffic in self._classes.of_intent[intent]

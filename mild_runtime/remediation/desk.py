@@ -77,7 +77,9 @@ class Desk:
                     f"remediation {number} is out of date: {remediation.reason}", self._successor(remediation)
                 )
             self._require(remediation, Stage.APPLYING)
-            if why := guards.not_now(situation):
+            if why := guards.not_now(situation) or guards.races(
+                remediation.plan, situation, self.live.values()
+            ):
                 raise Refused(f"remediation {number} cannot be applied now: {why}")
             applying = self._move(
                 remediation,

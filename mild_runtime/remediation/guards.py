@@ -33,6 +33,18 @@ def not_now(situation: Situation) -> str | None:
     return None
 
 
+def races(plan: Plan, situation: Situation, others: Iterable[Remediation]) -> str | None:
+    """Two detours must not both count on room that the first has yet to be seen taking."""
+    for other in others:
+        unmeasured = (
+            other.approved_at
+            and situation.sample.time - other.approved_at.timestamp() < situation.config.step
+        )
+        if other.state in IN_FORCE and unmeasured and other.plan.hops & plan.hops:
+            return f"remediation {other.id} has just moved traffic onto the same links"
+    return None
+
+
 def outdated(
     proposal: Proposal, situation: Situation, policy: Policy, others: Iterable[Remediation]
 ) -> str | None:

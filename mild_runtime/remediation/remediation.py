@@ -56,6 +56,10 @@ class Plan(Record):
         }
 
     @property
+    def hops(self) -> set[Endpoint]:
+        return {hop for each in self.detours for hop in each.hops or ()}
+
+    @property
     def classes(self) -> set[int]:
         return {each.traffic for each in self.detours} | {each.traffic for each in self.limits}
 

@@ -18,6 +18,7 @@ from mild_runtime.telemetry.path_kpis import path_kpi
 
 MAX_DETOURS = 2000
 _MAX_ATTEMPTS = 8
+_MAX_NAMED = 8
 
 
 def plan_reroute(hop: Endpoint, situation: Situation, policy: Policy) -> Proposal:
@@ -31,22 +32,83 @@ def plan_reroute(hop: Endpoint, situation: Situation, policy: Policy) -> Proposa
         name for name in crossing(hop, situation) if intents[name].objective or situation.is_forecast(name)
     ]
     candidates.sort(key=lambda name: (not situation.compliance[name].troubled, -intents[name].priority))
-    detours: dict[object, Route] = {}
-    paths_avoiding: dict[frozenset[Endpoint], Paths] = {}
+    draft = _Draft(hop, frozenset(unfit), situation, policy)
     moved, refusal = [], "no intent's traffic crosses the link"
     for name in candidates:
         try:
-            own = _detour(name, hop, unfit, list(detours.values()), paths_avoiding, situation, policy)
+            draft.move(name)
         except NoPlan as why:
             refusal = str(why)
             continue
-        detours |= {route.key: route for route in own}
         moved.append(name)
-        if _suffices(hop, detours.values(), situation):
+        if draft.suffices():
             break
     if not any(situation.compliance[name].troubled for name in moved):
         raise NoPlan(refusal)
-    return _propose(hop, moved, list(detours.values()), situation)
+    return _propose(hop, moved, draft, situation)
+
+
+class _Draft:
+    """A plan as it grows, intent by intent."""
+
+    def __init__(
+        self, hop: Endpoint, unfit: frozenset[Endpoint], situation: Situation, policy: Policy
+    ) -> None:
+        self.detours: dict[object, Route] = {}
+        self.shifts: Loads = {}
+        self._hop = hop
+        self._unfit = unfit
+        self._situation = situation
+        self._policy = policy
+        self._health = situation.sample.health_of(hop)
+        offered = situation.sample.offered.get(hop, {})
+        self._load = max(sum(offered.values()), self._health.bits_per_second or 0)
+        self._paths_avoiding: dict[frozenset[Endpoint], Paths] = {}
+
+    def move(self, intent: str) -> None:
+        """Adds the intent's detours, or raises NoPlan and changes nothing."""
+        situation, ends = self._situation, self._situation.network.ends(self._hop)
+        routes = [r for r in situation.routes.of_intent(intent) if r.host and ends.intersection(r.hops or ())]
+        if why := why_not_ours_to_move({route.traffic for route in routes}, situation):
+            raise NoPlan(why)
+        if not routes:
+            raise NoPlan(f"the hosts of {intent} have not been seen yet")
+        # Traffic that it shares with an intent already moved has its detour.
+        new = [route for route in routes if route.key not in self.detours]
+        if len(new) + len(self.detours) > MAX_DETOURS:
+            raise NoPlan(f"{intent} would need more than {MAX_DETOURS} detours; narrow its traffic")
+        added, shifts = self._find_room(new)
+        detours = [added.get(route.key) or self.detours[route.key] for route in routes]
+        # A longer way is worth it only for an intent that is already in trouble, and not from delay.
+        worth_delay = situation.compliance[intent].troubled and self._health.condition is not Condition.SLOW
+        if not worth_delay and any(map(partial(is_much_slower, situation=situation), detours, routes)):
+            raise NoPlan("the other path is slower")
+        _check_objective(intent, detours, shifts, situation)
+        self.detours |= added
+        self.shifts = shifts
+
+    def suffices(self) -> bool:
+        """Other intents may stay if most of the load has moved, and the rest is far from queueing."""
+        moved = -self.shifts.get(self._hop, 0)
+        rest = self._load - moved
+        congested = self._health.condition is Condition.CONGESTED
+        return congested and moved > rest and rest < (self._health.capacity or 0) / 2
+
+    def _find_room(self, routes: list[Route]) -> tuple[dict[object, Route], Loads]:
+        avoid, lack = self._unfit, "no other healthy path exists"
+        for _ in range(_MAX_ATTEMPTS):
+            if avoid not in self._paths_avoiding:
+                self._paths_avoiding[avoid] = Paths(self._situation.network, avoid)
+            paths = self._paths_avoiding[avoid]
+            detours = [replace(each, hops=paths.hops(each.enters.dpid, each.leaves.dpid)) for each in routes]
+            if any(detour.hops is None for detour in detours):
+                break
+            own = load_shifts(self._hop, detours, self._situation)
+            shifts = self.shifts | {end: self.shifts.get(end, 0) + shift for end, shift in own.items()}
+            if not (full := overloaded(self._hop, shifts, self._situation, self._policy.headroom)):
+                return {detour.key: detour for detour in detours}, shifts
+            avoid, lack = avoid | full, "no other path has room"
+        raise NoPlan(lack)
 
 
 def reroute_objection(plan: Plan, situation: Situation, policy: Policy) -> str | None:
@@ -60,51 +122,6 @@ def reroute_objection(plan: Plan, situation: Situation, policy: Policy) -> str |
     return f"the link at {situation.network.port_name(min(full))} has no room left" if full else None
 
 
-def _detour(
-    intent: str,
-    hop: Endpoint,
-    unfit: set[Endpoint],
-    planned: list[Route],
-    paths_avoiding: dict[frozenset[Endpoint], Paths],
-    situation: Situation,
-    policy: Policy,
-) -> list[Route]:
-    ends = situation.network.ends(hop)
-    routes = [
-        route
-        for route in situation.routes.of_intent(intent)
-        if route.host and ends.intersection(route.hops or ())
-    ]
-    if why := why_not_ours_to_move({route.traffic for route in routes}, situation):
-        raise NoPlan(why)
-    if not routes:
-        raise NoPlan(f"the hosts of {intent} have not been seen yet")
-    if len(routes) + len(planned) > MAX_DETOURS:
-        raise NoPlan(f"{intent} would need more than {MAX_DETOURS} detours; narrow its traffic")
-    avoid, lack = frozenset(unfit), "no other healthy path exists"
-    for _ in range(_MAX_ATTEMPTS):
-        if avoid not in paths_avoiding:
-            paths_avoiding[avoid] = Paths(situation.network, avoid)
-        paths = paths_avoiding[avoid]
-        detours = [replace(route, hops=paths.hops(route.enters.dpid, route.leaves.dpid)) for route in routes]
-        if any(detour.hops is None for detour in detours):
-            break
-        shifts = load_shifts(hop, [*planned, *detours], situation)
-        full = overloaded(hop, shifts, situation, policy.headroom)
-        if not full:
-            # A longer way is worth it only for an intent that is already in trouble, and not from delay.
-            worth_delay = (
-                situation.compliance[intent].troubled
-                and situation.sample.health_of(hop).condition is not Condition.SLOW
-            )
-            if not worth_delay and any(map(partial(is_much_slower, situation=situation), detours, routes)):
-                raise NoPlan("the other path is slower")
-            _check_objective(intent, detours, shifts, situation)
-            return detours
-        avoid, lack = avoid | full, "no other path has room"
-    raise NoPlan(lack)
-
-
 def why_not_ours_to_move(classes: Iterable[int], situation: Situation) -> str | None:
     """Our rules bypass another app's, so every intent whose traffic they take has to opt in."""
     for number in () if situation.routes.managed else classes:
@@ -112,14 +129,6 @@ def why_not_ours_to_move(classes: Iterable[int], situation: Situation) -> str | 
             if not situation.config.intents[name].steer:
                 return f"another app forwards {name}, which does not say `steer: true`"
     return None
-
-
-def _suffices(hop: Endpoint, detours: Iterable[Route], situation: Situation) -> bool:
-    """Other intents may stay if most of the load has moved, and the rest is far from queueing."""
-    health, offered = situation.sample.health_of(hop), situation.sample.offered.get(hop, {})
-    moved = sum(offered.get(traffic, 0) for traffic in {detour.traffic for detour in detours})
-    rest = max(sum(offered.values()), health.bits_per_second or 0) - moved
-    return health.condition is Condition.CONGESTED and moved > rest and rest < (health.capacity or 0) / 2
 
 
 def _is_sound(end: Endpoint, situation: Situation) -> bool:
@@ -143,32 +152,33 @@ def _check_objective(intent: str, detours: list[Route], shifts: Loads, situation
         raise NoPlan(f"the other path would break {objective} too, at {value:.3g}")
 
 
-def _propose(hop: Endpoint, moved: list[str], detours: list[Route], situation: Situation) -> Proposal:
+def _propose(hop: Endpoint, moved: list[str], draft: _Draft, situation: Situation) -> Proposal:
     network, link = situation.network, situation.network.link_at[hop]
 
     def names(route: Route) -> tuple[str, ...]:
         return tuple(network.name(dpid) for dpid in route.switches)
 
     changes = dict.fromkeys(
-        (name, names(situation.routes.present(detour)), names(detour))
+        (name, names(route), names(draft.detours[route.key]))
         for name in moved
-        for detour in detours
-        if detour.traffic == situation.classes.of_intent[name][0].id
+        for route in situation.routes.of_class(situation.classes.of_intent[name][0])
+        if route.key in draft.detours
     )
     ways = dict.fromkeys("-".join(after) for _, _, after in changes)
-    shifts = load_shifts(hop, detours, situation)
+    shifts, staying = draft.shifts, situation.config.intents.keys() - moved
+    who = ", ".join(moved) if len(moved) <= _MAX_NAMED else f"{len(moved)} intents"
     loaded = {end for end, shift in shifts.items() if shift > 0}
     onto = f" onto {next(iter(ways))}" if len(ways) == 1 else ""
     return Proposal(
         action=Action.REROUTE,
-        summary=f"Move {', '.join(moved)} off {network.link_name(link)}{onto}, in both directions",
+        summary=f"Move {who} off {network.link_name(link)}{onto}, in both directions",
         intents=moved,
-        touched=[
-            n for n in situation.config.intents if n not in moved and loaded & situation.routes.hops_of(n)
-        ],
+        touched=[n for n in sorted(staying) if loaded & situation.routes.hops_of(n)],
         paths=[
             PathChange(intent=name, before=list(before), after=list(after)) for name, before, after in changes
         ],
         loads=load_changes(shifts, situation),
-        plan=Plan(hop=hop, capacity=situation.sample.health_of(hop).capacity, detours=detours),
+        plan=Plan(
+            hop=hop, capacity=situation.sample.health_of(hop).capacity, detours=list(draft.detours.values())
+        ),
     )

@@ -72,16 +72,20 @@ class Watch:
             return sample.offered.get(port, {}).get(traffic)
 
         sources = {each.traffic for each in plan.detours if each.hops and rate(each.hops[0], each.traffic)}
-        swallowed = any(
-            all(rate(each.leaves, traffic) == 0 for each in plan.detours if each.traffic == traffic)
-            for traffic in sources
-        )
+        swallowed = sources - {each.traffic for each in plan.detours if rate(each.leaves, each.traffic) != 0}
         self._swallowing_steps = self._swallowing_steps + 1 if swallowed else 0
         if self._swallowing_steps >= _SWALLOWING_STEPS:
             return "traffic enters the detour and does not come out"
-        for name in remediation.compliant_before:
-            broken = name in compliance and compliance[name].state is State.VIOLATED
-            if broken and _is_to_blame(remediation, name, situation):
+        before = (name for name in remediation.compliant_before if name in compliance)
+        broken = [name for name in before if compliance[name].state is State.VIOLATED]
+        base = situation.routes.base
+        added = (
+            {hop for each in plan.detours for hop in set(each.hops or ()).difference(base(each).hops or ())}
+            if broken
+            else set()
+        )
+        for name in broken:
+            if _is_to_blame(remediation, added, name, situation):
                 return f"{name} was compliant before it, and now {compliance[name].reason}"
         return None
 
@@ -142,11 +146,10 @@ class Watch:
         return value is not None and bool(declared.objective.holds(value))
 
 
-def _is_to_blame(remediation: Remediation, intent: str, situation: Situation) -> bool:
+def _is_to_blame(remediation: Remediation, added: set[Endpoint], intent: str, situation: Situation) -> bool:
     if remediation.action is Action.ADMIT:
         return intent in remediation.touched
-    routes, health, detours = situation.routes, situation.sample.health_of, remediation.plan.detours
-    added = {hop for each in detours for hop in set(each.hops or ()).difference(routes.base(each).hops or ())}
+    routes, health = situation.routes, situation.sample.health_of
     if not (shared := added & routes.hops_of(intent)):
         return False
     objective = situation.config.intents[intent].objective
@@ -156,7 +159,7 @@ def _is_to_blame(remediation: Remediation, intent: str, situation: Situation) ->
         ]
         value = path_kpi(objective.kpi, others).value
         return value is not None and bool(objective.holds(value))
-    own = [each for each in routes.of_intent(intent) if each in detours]
+    own = [each for each in routes.of_intent(intent) if intent in remediation.intents]
     return any(health(hop).harmful for hop in shared) or any(
         is_much_slower(each, routes.base(each), situation) for each in own
     )

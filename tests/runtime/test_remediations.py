@@ -7,6 +7,7 @@ from mild_runtime.network.graph import Features
 from mild_runtime.network.rules import Kind, SetFlow, SetMeter
 from mild_runtime.network.switches import Refusal
 from mild_runtime.records import moment
+from mild_runtime.remediation.guards import races
 
 NO_DETOUR = "avoid: [s4]"
 
@@ -318,3 +319,13 @@ def test_a_refused_meter_fails_its_plan_and_forwarding_goes_on(operate, monkeypa
     site.outcome(limit, "failed")
     site.run(5)
     assert site.tables() == before and not site.get("topology")["switches"][0]["has_meters"]
+
+
+def test_two_detours_onto_one_link_are_not_applied_in_one_step(operate):
+    site = operate()
+    first, desk = congested(site), site.assurance.desk
+    site.act(first, "approve")
+    plan = desk.live[first["id"]].plan
+    assert "just moved traffic" in races(plan, site.assurance.situation(), desk.live.values())
+    site.run(2)
+    assert races(plan, site.assurance.situation(), desk.live.values()) is None
