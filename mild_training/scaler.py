@@ -33,10 +33,11 @@ class Scaler(NamedTuple):
         return xp.where(xp.isnan(flat), 0.0, (scaled - xp.asarray(self.offset)) * xp.asarray(self.gain))
 
 
-def fit_scaler(data: Dataset, features: Array, spec_name: str) -> Scaler:
+def fit_scaler(data: Dataset, features: Array, spec_name: str, every_column: bool = False) -> Scaler:
     names = FEATURE_SPECS[spec_name].names
     if spec_name == "paper-1":
-        return _standard(features[data.usable], _paper_columns(data.kpis, names))
+        columns = np.arange(features[0].size) if every_column else _paper_columns(data.kpis, names)
+        return _standard(features[data.usable], columns)
     magnitudes = np.tile([name.startswith("noise") for name in names], len(data.kpis))
     scaler = _robust(_sample(features, data.healthy), _sample(features, data.usable), magnitudes)
     # A KPI that never varied taught nothing, so it must not move the risk later.

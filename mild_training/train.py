@@ -65,7 +65,8 @@ def with_horizon(settings: Settings, data: Dataset) -> Settings:
 
 def prepare(data: Dataset, settings: Settings) -> tuple[Scaler, Array, Labels]:
     features = data.features(settings.feature_spec)
-    scaler = fit_scaler(data, features, settings.feature_spec)
+    # Cross-fitting augments a KPI at a time, so each KPI must keep all of its columns.
+    scaler = fit_scaler(data, features, settings.feature_spec, isinstance(settings.regime, CrossFitting))
     inputs = np.concatenate([scaler.apply(np, chunk) for chunk in chunks(features)])
     return scaler, inputs, make_labels(data, settings.horizons, settings.labels_from_start)
 

@@ -147,6 +147,14 @@ def test_each_ablation_changes_something_of_its_own():
     assert variants.sweeps(PAPER)["w_c 0.3"].loss == replace(PAPER.loss, cause=0.3)
 
 
+def test_the_default_trains_on_the_papers_features(dataset):
+    settings = variants.additions(DEFAULT)["paper's features"]
+    model = train(
+        load_dataset([dataset], 5000), replace(settings, regime=replace(settings.regime, steps=300))
+    )
+    assert model.held_out["detection"] > 50
+
+
 def test_explain_blames_the_kpi_that_drifts(dataset, model, tmp_path):
     failure = next(f for f in load_dataset([dataset]).failures if f.intent == 1 and not f.victim)
     drawing = tmp_path / "why.svg"
