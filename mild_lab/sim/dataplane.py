@@ -16,6 +16,7 @@ from mild_runtime.network.rules import (
     DeleteMeter,
     FlowKey,
     SetFlow,
+    Table,
     Tables,
 )
 from mild_runtime.network.trace import Departure, Packet, Trace, trace
@@ -212,5 +213,8 @@ class Dataplane:
         for number in (flow.meter for _, flow in departure.flows if flow.meter is not None):
             meters.append(self._meters.setdefault((dpid, number), _Meter(0)))
             meters[-1].bits_per_second = 1000 * self.tables[dpid].meters[number]
-        counters = [self.flow_counters[dpid][key][1] for key, _ in departure.flows]
+        # The controller reads the counters of no other table.
+        counters = [
+            self.flow_counters[dpid][key][1] for key, _ in departure.flows if key.table == Table.EGRESS
+        ]
         return _Leg(counters, meters, self.lanes.get(departure.port))

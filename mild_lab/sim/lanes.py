@@ -118,6 +118,8 @@ class Way:
 
         The first retry is a tail loss probe, so the timeout doubles only from the second on.
         """
+        if not self.loss and not self._waits:
+            return self._delay
         stalled = 0.0
         while self.loss and stalled <= patience and self._random() < self.loss:
             stalled += max(_RETRANSMIT_S + _ROUND_TRIP_S * self._random(), stalled)

@@ -17,6 +17,7 @@ _API, _ANALYTICS, _TELEMETRY, _JOB, _JOB_DONE = range(5)
 _API_WORK_S, _JOB_WORK_S, _EVENT_WORK_S = 0.012, 0.018, 0.006
 _BATCH_EVERY_S = 0.05
 _BACK_PRESSURE_S = 1.0
+_GIVEN_UP_S = TIMEOUT + 1e-6
 _CALL_S, _HICCUP_S = 0.002, 0.003
 """What one HTTP call costs on the lab's machine: always, and on average beyond that."""
 Ways = Mapping[str, tuple[Way, Way]]
@@ -33,7 +34,10 @@ class Scrape:
 
 
 class Services:
-    """Each request is one event, its arrival at a service. The services are at one site."""
+    """Each request is one event, its arrival at a service. The services are at one site.
+
+    This is the simulator's inner loop, where a call of `min` or `max` costs more than the rest of a line.
+    """
 
     def __init__(self, chance: random.Random) -> None:
         self.knobs: dict[tuple[str, str], float] = defaultdict(float)
@@ -94,13 +98,14 @@ class Services:
             if kind == _API:
                 self.scrapes[int((started + took) * SCRAPES_A_SECOND)].latencies.append(took)
             pause *= 0.5 + draw()
-            started += max(pause, took) if on_a_timer else took + pause
-            heappush(events, (started + min(there.transit(started, TIMEOUT), TIMEOUT + 1e-6), kind, started))
+            started += (pause if pause > took else took) if on_a_timer else took + pause
+            transit = there.transit(started, TIMEOUT)
+            heappush(events, (started + (transit if transit < _GIVEN_UP_S else _GIVEN_UP_S), kind, started))
         self._run_batch_work(end)
 
     def _work(self, now: float) -> float:
         seconds = _API_WORK_S * (0.6 + 0.8 * self._random())
-        self._api_free = done = max(now, self._api_free) + seconds
+        self._api_free = done = (now if now > self._api_free else self._api_free) + seconds
         self.scrapes[int(done * SCRAPES_A_SECOND)].cpu_seconds += seconds
         if stall := self.knobs["api", "stall"]:
             done += stall * (0.7 + 0.6 * self._random())
@@ -110,7 +115,7 @@ class Services:
         if now >= self._next_batch:
             self._run_batch_work(now)
         seconds = _JOB_WORK_S * (0.6 + 0.8 * self._random())
-        self._analytics_free = done = max(now, self._analytics_free) + seconds
+        self._analytics_free = done = (now if now > self._analytics_free else self._analytics_free) + seconds
         scrape = self.scrapes[int(done * SCRAPES_A_SECOND)]
         scrape.jobs += 1
         scrape.cpu_seconds += seconds
@@ -132,7 +137,7 @@ class Services:
         if wait > _BACK_PRESSURE_S:
             return now + _BACK_PRESSURE_S
         self._waiting += 1
-        if not self._storing:
+        if not self._storing and self._waiting >= EVENTS_A_JOB:
             self._store(now, 1)
         return now + wait
 
