@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mild_lab.bench.sites import Content
+from mild_lab.bench.sites import Content, lab_site
+from mild_runtime.errors import InputError
 from mild_runtime.forecast.bundle import Bundle, load_bundle
 from mild_runtime.forecast.features import Array
 from mild_runtime.intents.objective import Objective
@@ -120,6 +121,9 @@ _load_bundle = cache(load_bundle)
 
 
 def tuned_arms(model: Path, threshold: float | None = None) -> list[Arm]:
+    manifest, config = _load_bundle(model).manifest, lab_site().settings().config
+    if foreign := {*manifest.kpis, *manifest.intents}.difference(config.columns, config.intents):
+        raise InputError(f"{model} is not a model of the lab, which has no {', '.join(sorted(foreign))}")
     knobs = json.loads(TUNED.read_bytes())
     knobs["mild"] |= {} if threshold is None else {"threshold": threshold}
     return [Arm(name, knobs.get(name, {}), model if name == "mild" else None) for name in KNOBS]

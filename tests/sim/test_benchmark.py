@@ -1,6 +1,8 @@
 """The closed-loop benchmark: its draws, its judgement, its figures and its commands."""
 
 import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from typer.testing import CliRunner
 from mild_cli.main import app
 from mild_lab.bench.arms import KNOBS, TUNED, Arm, Trend, tuned_arms
 from mild_lab.bench.cases import draw_case, judge
+from mild_lab.bench.closed_loop import played_runs, simulated_runs
 from mild_lab.bench.report import summarise
 from mild_lab.bench.scenarios import FIXABLE, SCENARIOS
 from mild_lab.bench.sites import Backbone, LabGround
@@ -54,6 +57,15 @@ def test_the_command_runs_every_arm_in_every_scenario(tmp_path):
         "reroute",
     ]
     assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+def test_episodes_that_are_played_elsewhere_are_the_same_and_judged_alike():
+    arms = [Arm("none"), Arm("reactive")]
+    with ThreadPoolExecutor(1) as pool:
+        plan = (LabGround(), ["loss"], range(1000, 1001), arms, pool)
+        runs = list(played_runs(*plan, simulate))
+        assert runs[1]["actions"] == 1
+        assert runs[1] == list(simulated_runs(*plan))[1]
 
 
 def test_an_approval_comes_five_steps_after_the_suggestion():
@@ -181,6 +193,13 @@ def test_bad_options_are_refused(abilene):
         bench("closed-loop", "--lab", "--abilene", abilene)
     with pytest.raises(InputError, match="no link with a way round it"):
         bench("planning", "microservices")
+
+
+def test_a_model_of_another_site_is_refused(tmp_path):
+    manifest = shutil.copytree(shipped_folder("models") / "edge_cloud", tmp_path / "model") / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"ram_pct"', '"fan_speed"'))
+    with pytest.raises(InputError, match="which has no fan_speed"):
+        bench("closed-loop", "--model", tmp_path / "model")
 
 
 def test_planning_is_timed():
