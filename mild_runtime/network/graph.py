@@ -12,9 +12,9 @@ from mild_runtime.network.hosts import Host, Hosts
 LOG = logging.getLogger(__name__)
 
 HOLD_DOWN_S = 10.0
-RECONNECT_GRACE_S = 5.0
+# Both are longer than Open vSwitch's slowest retry, 8 s, so that a switch that comes back reroutes nothing.
+RECONNECT_GRACE_S = 10.0
 START_GRACE_S = 20.0
-"""Longer than Open vSwitch's slowest retry, so that a restart reroutes nothing."""
 FORGET_SWITCH_S = 86400.0
 
 
