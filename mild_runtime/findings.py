@@ -70,8 +70,8 @@ def interference(config: Config, fabric: Fabric, now: float) -> Iterator[Finding
             f"cookie={COOKIE:#x}/{COOKIE_MASK:#x}"
         )
         yield Finding(kind=Problem.LEFT_BEHIND, subject=f"switch {name(dpid)}", message=message)
-    for intent in config.intents:
-        if why := _why_not_capped(intent, config, fabric):
+    for intent, declared in config.intents.items():
+        if declared.cap and (why := _why_not_capped(intent, config, fabric)):
             yield Finding(
                 kind=Problem.CAP_NOT_ENFORCED,
                 subject=f"intent {intent}",
@@ -81,8 +81,7 @@ def interference(config: Config, fabric: Fabric, now: float) -> Iterator[Finding
 
 def _why_not_capped(name: str, config: Config, fabric: Fabric) -> str | None:
     intent, network = config.intents[name], fabric.network
-    if not intent.cap or not intent.traffic:
-        return None
+    assert intent.traffic
     if config.mode is Mode.OBSERVE or not fabric.blueprint.managed:
         return "caps need managed forwarding, and a mode other than observe"
     for source in network.hosts.within(intent.traffic.source):

@@ -15,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from mild_lab.errors import LabError
 from mild_lab.machine.namespace import search_path
+from mild_lab.rest import Rest
 from mild_lab.sim.dataplane import Dataplane
 from mild_lab.sim.tcp_switch import TcpSwitch
 from mild_lab.waiting import wait_for
@@ -54,7 +55,8 @@ def poll_fleet(folder: Path, switches: int, ports: int, seconds: float) -> Polli
             wait_for(lambda: _status(f"{url}/healthz") or controller.poll(), "the controller", timeout=90)
             if controller.poll() is not None:
                 raise LabError(f"the controller ended at once:\n{log.read_text()}")
-            return asyncio.run(_run(_ring(switches, ports), openflow_port, url, seconds))
+            rest = Rest(url, folder / "state" / "admin.token")
+            return asyncio.run(_run(_ring(switches, ports), openflow_port, rest, seconds))
         finally:
             controller.terminate()
 
@@ -74,7 +76,7 @@ def _ring(switches: int, ports: int) -> Description:
     )
 
 
-async def _run(ring: Description, port: int, url: str, seconds: float) -> Polling:
+async def _run(ring: Description, port: int, rest: Rest, seconds: float) -> Polling:
     network, started = Dataplane(ring, random.Random(0)), time.monotonic()
 
     def send(end: Endpoint, frame: bytes) -> None:
@@ -87,19 +89,24 @@ async def _run(ring: Description, port: int, url: str, seconds: float) -> Pollin
     }
     serving = asyncio.gather(*(switch.serve("127.0.0.1", port) for switch in fleet.values()))
     try:
-        return await asyncio.to_thread(_measure, url, len(fleet), seconds)
+        return await asyncio.to_thread(_measure, rest, len(fleet), seconds)
     finally:
         serving.cancel()
         with suppress(asyncio.CancelledError):
             await serving
 
 
-def _measure(url: str, switches: int, seconds: float) -> Polling:
+def _measure(rest: Rest, switches: int, seconds: float) -> Polling:
     def ready() -> bool:
-        return _status(f"{url}/readyz") == 200 and _scrape(url)["mild_switches_connected"] == switches
+        if _status(f"{url}/readyz") != 200:
+            return False
+        known = rest.get("topology")["switches"]
+        return len(known) == switches and all(
+            port["role"] != "new" for each in known for port in each["ports"]
+        )
 
-    started = time.monotonic()
-    wait_for(ready, "every switch to be in sync", timeout=60 + switches, every=0.5)
+    url, started = rest.url, time.monotonic()
+    wait_for(ready, "every port to be discovered", timeout=60 + switches, every=1 + switches / 200)
     ready_s = time.monotonic() - started
     time.sleep(min(seconds, 5))  # Paths settle once every switch may carry transit traffic.
     started, before = time.monotonic(), _scrape(url)

@@ -50,8 +50,9 @@ class Blueprint:
 
     @property
     def routes(self) -> Routes:
-        if self._routes is None or self._routes[0] != self.state:
-            self._routes = (self.state, self._routes_with(self.overlay))
+        state = self.state
+        if self._routes is None or self._routes[0] != state:
+            self._routes = (state, self._routes_with(self.overlay))
         return self._routes[1]
 
     def rules(self) -> dict[int, Tables]:

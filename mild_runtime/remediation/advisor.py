@@ -23,8 +23,8 @@ def advise(
     live: Collection[Remediation],
 ) -> Proposal | None:
     """None while an earlier remediation awaits approval or its verdict. Raises NoPlan with the advice."""
-    tried = [each for each in earlier if each.incident_id == incident.id and each.cause.key == cause.key]
-    if any(each.state in NEXT_STAGES and each.verdict is None for each in tried):
+    tried = _for(incident, cause, earlier)
+    if is_in_hand(incident, cause, tried):
         return None
     actions = policy.actions_for(incident.but(cause=cause))
     if cause.kind is not CauseKind.LINK and not actions:
@@ -46,6 +46,16 @@ def advise(
         except NoPlan as why_not:
             reasons.append(f"No {action}: {why_not}.")
     raise NoPlan(" ".join(reasons) or f"The policy has no action for a link that is {cause.condition}.")
+
+
+def is_in_hand(incident: Incident, cause: Cause, remediations: Iterable[Remediation]) -> bool:
+    return any(
+        each.state in NEXT_STAGES and each.verdict is None for each in _for(incident, cause, remediations)
+    )
+
+
+def _for(incident: Incident, cause: Cause, remediations: Iterable[Remediation]) -> list[Remediation]:
+    return [each for each in remediations if each.incident_id == incident.id and each.cause.key == cause.key]
 
 
 def _plan(action: Action, cause: Cause, situation: Situation, policy: Policy) -> Proposal:

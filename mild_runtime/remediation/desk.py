@@ -14,7 +14,7 @@ from mild_runtime.network.rule_text import describe_change
 from mild_runtime.network.rules import Kind
 from mild_runtime.records import moment
 from mild_runtime.remediation import guards
-from mild_runtime.remediation.advisor import advise
+from mild_runtime.remediation.advisor import advise, is_in_hand
 from mild_runtime.remediation.policy import Policy
 from mild_runtime.remediation.remediation import (
     IN_FORCE,
@@ -141,6 +141,8 @@ class Desk:
             return advice
 
     def _suggest(self, incident: Incident, cause: Cause) -> str | None:
+        if is_in_hand(incident, cause, self.live.values()):
+            return None
         situation, earlier = self._look(), self._store.remediations_of(incident.id)
         try:
             proposal = advise(incident, cause, situation, self._policy, earlier, self.live.values())
