@@ -1,0 +1,8 @@
+"""Tokens, silences and intents made over REST."""
+
+revision = "2"
+down_revision = "1"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""KPI history, verdicts and models."""
+
+revision = "3"
+down_revision = "2"
+
+
+def upgrade() -> None:
+    pass
