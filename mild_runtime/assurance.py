@@ -2,7 +2,8 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
+from typing import TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -27,14 +28,25 @@ from mild_runtime.scheduler import Scheduler
 from mild_runtime.situation import Situation
 from mild_runtime.store.database import Store
 from mild_runtime.telemetry.prober import TICK_S
+from mild_runtime.telemetry.reading import Reading
 from mild_runtime.telemetry.sample import Sample
 from mild_runtime.telemetry.sampler import Sampler
 
 LOG = logging.getLogger(__name__)
 
+News = TypeVar("News")
 _MAINTAIN_S = 0.02
 _AGE_S = 1.0
+_UNMEASURED = Reading.missing("not measured yet")
 _MAX_DRAIN_S = 1.0
+
+
+def _call_each(listeners: Iterable[Callable[[News], None]], news: News) -> None:
+    for listener in listeners:
+        try:
+            listener(news)
+        except Exception:  # A bystander must not stop a change half way, nor keep the news from the others.
+            LOG.exception("a listener failed")
 
 
 class Assurance:
@@ -58,9 +70,11 @@ class Assurance:
         self.sampler = Sampler(config, self.fabric, switches, scheduler)
         self.incidents = Tracker(store.open_incidents(), store.last_incident_id())
         self._webhook = Webhook(config.webhook)
-        self.desk = Desk(
-            settings.policy, store, self.fabric, self.situation, self._inputs, self._webhook.send
-        )
+        self.observers: list[Callable[[Situation], None]] = []
+        """Called at the end of each step."""
+        self.subscribers: list[Callable[[Incident | Remediation], None]] = [self._webhook.send]
+        """Called with each incident and remediation as it is stored."""
+        self.desk = Desk(settings.policy, store, self.fabric, self.situation, self._inputs, self._announce)
         self.steps = self.late_steps = 0
         self.late = False
         self._scheduler = scheduler
@@ -86,6 +100,25 @@ class Assurance:
             (self.age, _AGE_S),
             (self._webhook.deliver, _AGE_S),
         ]
+
+    def reconfigure(self, settings: Settings) -> None:
+        """Intents that stay as they were keep their state. Raises InputError, and then changes nothing."""
+        settings.check_can_replace(self.settings)
+        config = settings.config
+        with self.fabric.lock:
+            fresh = Compliance(State.UNKNOWN, "not measured yet", self._scheduler.now())
+            self._compliance = {
+                name: self._compliance[name] if self.config.intents.get(name) == intent else fresh
+                for name, intent in config.intents.items()
+            }
+            if settings.bundle is not self.settings.bundle:
+                self._forecaster = Forecaster(settings.bundle) if settings.bundle else None
+                self._forecast = None
+                self._window.clear()
+            self.settings, self.config, self.desk.policy = settings, config, settings.policy
+            self._reviewed = None
+            self.sampler.reconfigure(config)
+            self.fabric.reconfigure(config)
 
     def situation(self) -> Situation:
         fabric, now = self.fabric, self._scheduler.now()
@@ -152,15 +185,23 @@ class Assurance:
 
     def step(self) -> None:
         started = self._scheduler.now()
-        self._sample = sample = self.sampler.sample()
+        sample = self.sampler.sample()
         worst_delay_ms = max((health.delay_ms or 0 for health in sample.health.values()), default=0)
         self.fabric.drain_s = min(DRAIN_S + worst_delay_ms / 1e3, _MAX_DRAIN_S)
-        self._assess(sample)
         self.late = (
             self.steps > 0
             and max(sample.time - started, (started - self._stepped_at) / 1.5) > self.config.step
         )
         self.steps, self.late_steps, self._stepped_at = self.steps + 1, self.late_steps + self.late, started
+        with self.fabric.lock:
+            self._sample = sample
+            self._assess(sample)
+            try:
+                self._decide()
+            finally:
+                _call_each(self.observers, self.situation())
+
+    def _decide(self) -> None:
         acted_on = {each.incident_id for each in self.desk.live.values() if each.approved_at}
         known = dict(self.incidents.open)
         for incident in self.incidents.update(self.situation(), self._explain, acted_on):
@@ -182,7 +223,9 @@ class Assurance:
         self._compliance = {
             name: assess(
                 intent,
-                sample.kpis[self.config.column(name, intent.objective.kpi)] if intent.objective else None,
+                sample.kpis.get(self.config.column(name, intent.objective.kpi), _UNMEASURED)
+                if intent.objective
+                else None,
                 name in alerting,
                 self._compliance[name],
                 sample.time,
@@ -227,8 +270,11 @@ class Assurance:
         """One that cannot be stored now is tried again in the next step."""
         for number, incident in list(self._unsaved.items()):
             self.store.save_incident(incident)
-            self._webhook.send(incident)
             del self._unsaved[number]
+            self._announce(incident)
+
+    def _announce(self, record: Incident | Remediation) -> None:
+        _call_each(self.subscribers, record)
 
     def _save_network(self, snapshot: Snapshot) -> None:
         try:

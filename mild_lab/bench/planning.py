@@ -37,8 +37,8 @@ def _time_once(ground: Ground, chance: random.Random) -> tuple[float, float]:
             raise LabError(f"nothing was suggested within {_MAX_STEPS} steps of the fault")
         steps.append(_milliseconds(simulation.step))
     (suggestion,) = assurance.desk.live.values()
-    incident, situation = assurance.incidents.open[suggestion.incident_id], assurance.situation()
-    plan = _milliseconds(lambda: advise(incident, suggestion.cause, situation, settings.policy, [], []))
+    incident, situation = assurance.incidents.open[suggestion.incident_id or 0], assurance.situation()
+    plan = _milliseconds(lambda: advise(incident, incident.cause, situation, settings.policy, [], []))
     return plan, steps[-1] - min(steps)
 
 

@@ -26,6 +26,16 @@ class Settings:
     policy: Policy = field(default_factory=load_policy)
     bundle: Bundle | None = None
 
+    def check_can_replace(self, running: "Settings") -> None:
+        fixed = {
+            "step": (self.config.step, running.config.step),
+            "network.forwarding": (self.config.network.forwarding, running.config.network.forwarding),
+            "the topology file": (self.description.model_dump(), running.description.model_dump()),
+        }
+        for what, (new, old) in fixed.items():
+            if new != old:
+                raise InputError(f"a change to {what} takes a restart")
+
     @cached_property
     def digest(self) -> str:
         model = self.bundle and self.bundle.manifest

@@ -55,7 +55,11 @@ def is_in_hand(incident: Incident, cause: Cause, remediations: Iterable[Remediat
 
 
 def _for(incident: Incident, cause: Cause, remediations: Iterable[Remediation]) -> list[Remediation]:
-    return [each for each in remediations if each.incident_id == incident.id and each.cause.key == cause.key]
+    return [
+        each
+        for each in remediations
+        if each.incident_id == incident.id and each.cause and each.cause.key == cause.key
+    ]
 
 
 def _plan(action: Action, cause: Cause, situation: Situation, policy: Policy) -> Proposal:

@@ -30,6 +30,18 @@ class _Stored(Record):
     last_window: int = 0
 
 
+def locate(target: str, field: str, network: Network) -> int | Endpoint:
+    """A switch, or a link by its name or either end."""
+    named = {network.link_name(link): link.a for link in network.links}
+    try:
+        place = named.get(target) or network.description.locate(target)
+    except ValueError as error:
+        raise InputError(f"{field}: {error}") from None
+    if place not in {*network.link_at, *network.declared, *network.switches, *network.names}:
+        raise InputError(f"{field}: no switch or link is known at {target!r}")
+    return place
+
+
 class Controls:
     def __init__(self, store: Store, network: Network, now: Callable[[], float]) -> None:
         self._store = store
@@ -61,7 +73,7 @@ class Controls:
             raise InputError("ends_at must be in the future, and after starts_at")
         if len(self.windows) >= MAX_WINDOWS:
             raise InputError(f"there are already {MAX_WINDOWS} windows")
-        place = self._locate(target)
+        place = locate(target, "target", self._network)
         window = Window(
             id=self._state.last_window + 1,
             target=target,
@@ -91,17 +103,6 @@ class Controls:
             frozenset(Endpoint(int(each.dpid), each.port) for each in active if each.port is not None),
             frozenset(int(each.dpid) for each in active if each.port is None),
         )
-
-    def _locate(self, target: str) -> int | Endpoint:
-        network = self._network
-        named = {network.link_name(link): link.a for link in network.links}
-        try:
-            place = named.get(target) or network.description.locate(target)
-        except ValueError as error:
-            raise InputError(f"target: {error}") from None
-        if place not in {*network.link_at, *network.declared, *network.switches, *network.names}:
-            raise InputError(f"target: no switch or link is known at {target!r}")
-        return place
 
     def _save(self, state: _Stored, actor: str, subject: str, event: str, note: str | None) -> None:
         self._store.note(self._now(), actor, subject, event, note, ("controls", state.model_dump_json()))

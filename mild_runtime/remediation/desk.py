@@ -15,11 +15,13 @@ from mild_runtime.network.rules import Kind
 from mild_runtime.records import moment
 from mild_runtime.remediation import guards
 from mild_runtime.remediation.advisor import advise, is_in_hand
+from mild_runtime.remediation.manual import plan_manual
 from mild_runtime.remediation.policy import Policy
 from mild_runtime.remediation.remediation import (
     IN_FORCE,
     NEXT_STAGES,
     NoPlan,
+    Proposal,
     Remediation,
     Stage,
     Verdict,
@@ -33,6 +35,7 @@ LOG = logging.getLogger(__name__)
 CONTROLLER, STANDING_RULE = "controller", "standing rule"
 _MAX_RULES_SHOWN = 500
 _RESUME_S = 30.0
+MAX_LIVE = 1000
 
 
 class Refused(Exception):
@@ -54,7 +57,7 @@ class Desk:
         announce: Callable[[Remediation], None],
     ) -> None:
         self.live = {each.id: each for each in store.live_remediations()}
-        self._policy = policy
+        self.policy = policy
         self._store = store
         self._fabric = fabric
         self._look = look
@@ -64,6 +67,25 @@ class Desk:
         self._watches: dict[int, Watch] = {}
         self._started_at: float | None = None
         self._publish()
+
+    def request(self, traffic: str, link: str, rate: float | None, actor: str, dry_run: bool) -> Remediation:
+        """A reroute, or with a rate a limit, that waits for approval. A dry run keeps nothing, and has id 0."""
+        with self._fabric.lock:
+            situation = self._look()
+            try:
+                if why := guards.cannot_act(situation):
+                    raise NoPlan(why)
+                proposal = plan_manual(traffic, link, rate, situation, self.policy)
+                if why := guards.outdated(proposal, situation, self.policy, self.live.values()):
+                    raise NoPlan(why)
+            except NoPlan as why_not:
+                raise Refused(f"nothing can be planned: {why_not}") from None
+            suggestion = self._draw_up(proposal, None, None)
+            if dry_run:
+                return suggestion.but(id=0)
+            if len(self.live) >= MAX_LIVE:
+                raise Refused(f"{MAX_LIVE} remediations are already waiting or in force")
+            return self._keep(suggestion, actor, suggestion.summary)
 
     def approve(self, number: int, actor: str) -> Remediation:
         with self._fabric.lock:
@@ -130,7 +152,7 @@ class Desk:
         with self._fabric.lock:
             for each in list(self.live.values()):
                 if each.state is Stage.SUGGESTED:
-                    self._review(each, incidents.get(each.incident_id))
+                    self._review(each, incidents)
                 elif each.state is Stage.APPLIED and not self._fabric.hands_off:
                     self._watch(each)
             self._confirmed = {number: (incidents[number], cause) for number, cause in confirmed.items()}
@@ -145,28 +167,32 @@ class Desk:
             return None
         situation, earlier = self._look(), self._store.remediations_of(incident.id)
         try:
-            proposal = advise(incident, cause, situation, self._policy, earlier, self.live.values())
+            proposal = advise(incident, cause, situation, self.policy, earlier, self.live.values())
         except NoPlan as advice:
             return str(advice)
         if proposal:
-            rules, undo = map(
-                self._listing, self._fabric.blueprint.preview(proposal.plan.detours, proposal.plan.limits)
-            )
-            suggestion = Remediation(
-                **dict(proposal),
-                id=self._store.last_remediation_id() + 1,
-                incident_id=incident.id,
-                cause=cause,
-                rules=rules,
-                undo=undo,
-                created_at=moment(situation.now),
-                expires_at=moment(situation.now + self._policy.expire_after),
-            )
+            suggestion = self._draw_up(proposal, incident.id, cause)
             others = list(({each.id: each for each in earlier} | self.live).values())
             self._keep(suggestion, CONTROLLER, suggestion.summary, self._inputs(incident, others))
         return None
 
+    def _draw_up(self, proposal: Proposal, incident: int | None, cause: Cause | None) -> Remediation:
+        now, plan = self._look().now, proposal.plan
+        rules, undo = map(self._listing, self._fabric.blueprint.preview(plan.detours, plan.limits))
+        return Remediation(
+            **dict(proposal),
+            id=self._store.last_remediation_id() + 1,
+            incident_id=incident,
+            cause=cause,
+            rules=rules,
+            undo=undo,
+            created_at=moment(now),
+            expires_at=moment(now + self.policy.expire_after),
+        )
+
     def _successor(self, stale: Remediation) -> Remediation | None:
+        if stale.incident_id is None:
+            return None
         if confirmed := self._confirmed.get(stale.incident_id):
             self._suggest(*confirmed)
         waiting = (each for each in self.live.values() if each.state is Stage.SUGGESTED)
@@ -178,10 +204,11 @@ class Desk:
         listing = [f"{name(dpid)}: {describe_change(each)}" for dpid, each in changes[:_MAX_RULES_SHOWN]]
         return [*listing, f"and {more} more"] if more > 0 else listing
 
-    def _review(self, suggestion: Remediation, incident: Incident | None) -> None:
-        if incident is None:
+    def _review(self, suggestion: Remediation, incidents: Mapping[int, Incident]) -> None:
+        incident = incidents.get(suggestion.incident_id or 0)
+        if suggestion.incident_id and incident is None:
             self._move(suggestion, Stage.EXPIRED, CONTROLLER, "the incident is over")
-        elif incident.cause.key != suggestion.cause.key:
+        elif incident and suggestion.cause and incident.cause.key != suggestion.cause.key:
             self._move(suggestion, Stage.EXPIRED, CONTROLLER, "the incident's cause has changed")
         elif why := self._why_stale(suggestion, self._look()):
             self._move(suggestion, Stage.EXPIRED, CONTROLLER, why)
@@ -193,14 +220,14 @@ class Desk:
             return why
         if guards.not_now(situation):
             return None
-        return guards.outdated(suggestion, situation, self._policy, self.live.values())
+        return guards.outdated(suggestion, situation, self.policy, self.live.values())
 
     def _approve_by_rule(self, suggestion: Remediation) -> None:
         situation = self._look()
         if situation.config.mode is not Mode.AUTO:
             return
         recent = self._store.remediations_changed_since(situation.now - guards.HOUR_S)
-        why = guards.not_now(situation) or guards.needs_a_person(suggestion, situation, self._policy, recent)
+        why = guards.not_now(situation) or guards.needs_a_person(suggestion, situation, self.policy, recent)
         if not why:
             try:
                 self.approve(suggestion.id, STANDING_RULE)
@@ -211,18 +238,18 @@ class Desk:
 
     def _watch(self, remediation: Remediation) -> None:
         situation = self._look()
-        watch = self._watches.setdefault(remediation.id, Watch(self._policy))
+        watch = self._watches.setdefault(remediation.id, Watch(self.policy))
         if why := guards.why_void(remediation.plan, situation):
             self._undo(remediation, Stage.RELEASED, CONTROLLER, why)
         elif situation.paused:
             return
         elif judged := watch.verdict(remediation, situation):
             verdict, why = judged
-            if verdict is Verdict.HELPED:
+            if verdict is Verdict.HELPED or (verdict is Verdict.NO_EFFECT and not remediation.incident_id):
                 self._keep(remediation.but(verdict=verdict, reason=why), CONTROLLER, f"{verdict}: {why}")
             else:
                 self._undo(remediation.but(verdict=verdict), Stage.ROLLED_BACK, CONTROLLER, why)
-        elif watch.is_needless(remediation, situation):
+        elif remediation.incident_id and watch.is_needless(remediation, situation):
             self._undo(remediation, Stage.RELEASED, CONTROLLER, "its cause has gone")
 
     def _undo(self, remediation: Remediation, ends_as: Stage, actor: str, why: str) -> Remediation:

@@ -14,6 +14,8 @@ _CULPRIT_SHARE = 0.1
 """Of the link's capacity. Less than this is not part of the cause."""
 _DEFAULT_FLOOR_SHARE = 0.05
 _LEAST_CUT = 0.9
+_LEAST_RATE = 1e3
+"""Meters count in whole kilobits a second."""
 
 
 def plan_limit(hop: Endpoint, situation: Situation, policy: Policy) -> Proposal:
@@ -51,7 +53,7 @@ def plan_limit(hop: Endpoint, situation: Situation, policy: Policy) -> Proposal:
     rates = {
         n: round(max(share * rate, _floor(by_id[n], capacity, situation)), -3) for n, rate in culprits.items()
     }
-    limits = [Limit(n, hop, max(rate, 1e3)) for n, rate in rates.items() if rate < culprits[n]]
+    limits = [Limit(n, hop, max(rate, _LEAST_RATE)) for n, rate in rates.items() if rate < culprits[n]]
     after = rest + sum(min(rates[n], culprits[n]) for n in culprits)
     if not limits or after > capacity:
         raise NoPlan("limiting what may be limited, down to its floor, would not free the link")
@@ -66,6 +68,31 @@ def plan_limit(hop: Endpoint, situation: Situation, policy: Policy) -> Proposal:
         touched=sorted({name for each in limits for name in by_id[each.traffic].intents}),
         loads=load_changes({hop: after - sent}, situation),
         plan=Plan(hop=hop, capacity=capacity, limits=limits),
+    )
+
+
+def plan_chosen_limit(name: str, end: Endpoint, rate: float, situation: Situation) -> Proposal:
+    """On whichever direction of the link the named traffic takes."""
+    classes, network = situation.classes, situation.network
+    traffic = next((each for each in classes.by_id.values() if each.limitable == name), None)
+    traffic = traffic or classes.of_intent[name][0]
+    taken = {hop for route in situation.routes.of_class(traffic) for hop in route.hops or ()}
+    hop = next((way for way in (end, network.link_at[end].far_end(end)) if way in taken), None)
+    if hop is None:
+        raise NoPlan(f"the traffic of {name} does not cross that link")
+    _require_meters(hop, situation)
+    if rate < (floor := max(_floor(traffic, 0, situation), _LEAST_RATE)):
+        raise NoPlan(f"{name} may not be held below {format_rate(floor)}")
+    offered = situation.sample.offered.get(hop, {}).get(traffic.id, 0)
+    return Proposal(
+        action=Action.LIMIT,
+        summary=f"Limit {name} to {format_rate(rate)} as it leaves {network.port_name(hop)}",
+        intents=[],
+        touched=sorted(traffic.intents),
+        loads=load_changes({hop: min(0, rate - offered)}, situation),
+        plan=Plan(
+            hop=hop, capacity=situation.sample.health_of(hop).capacity, limits=[Limit(traffic.id, hop, rate)]
+        ),
     )
 
 

@@ -92,9 +92,10 @@ class Proposal(Record):
 
 class Remediation(Proposal):
     id: int
-    incident_id: int
+    incident_id: int | None
+    """None if an operator asked for it. It then stays until it is rolled back, does harm or cannot work."""
     state: Stage = Stage.SUGGESTED
-    cause: Cause
+    cause: Cause | None
     """With the evidence at the time of the suggestion."""
     rules: list[str] = []
     """The changes that approval sends, in order."""

@@ -21,29 +21,34 @@ _MAX_ATTEMPTS = 8
 _MAX_NAMED = 8
 
 
-def plan_reroute(hop: Endpoint, situation: Situation, policy: Policy) -> Proposal:
-    """Troubled intents go first, then by priority, each on the cheapest healthy path with room for it."""
+def plan_reroute(hop: Endpoint, situation: Situation, policy: Policy, chosen: str | None = None) -> Proposal:
+    """Troubled intents go first, then by priority, each on the cheapest healthy path with room for it.
+
+    An intent that the operator has `chosen` moves alone, even onto a slower path.
+    """
     intents, network = situation.config.intents, situation.network
     avoided = {network.description.locate(name) for name in policy.avoid}
     unfit = {hop} | {
         end for end in network.link_at if {end, end.dpid} & avoided or not _is_sound(end, situation)
     }
     candidates = [
-        name for name in crossing(hop, situation) if intents[name].objective or situation.is_forecast(name)
+        name
+        for name in crossing(hop, situation)
+        if (name == chosen if chosen else intents[name].objective or situation.is_forecast(name))
     ]
     candidates.sort(key=lambda name: (not situation.compliance[name].troubled, -intents[name].priority))
     draft = _Draft(hop, frozenset(unfit), situation, policy)
-    moved, refusal = [], "no intent's traffic crosses the link"
+    moved, refusal = [], f"no {f'traffic of {chosen}' if chosen else 'declared traffic'} crosses the link"
     for name in candidates:
         try:
-            draft.move(name)
+            draft.move(name, name == chosen)
         except NoPlan as why:
             refusal = str(why)
             continue
         moved.append(name)
         if draft.suffices():
             break
-    if not any(situation.compliance[name].troubled for name in moved):
+    if not any(name == chosen or situation.compliance[name].troubled for name in moved):
         raise NoPlan(refusal)
     return _propose(hop, moved, draft, situation)
 
@@ -65,7 +70,7 @@ class _Draft:
         self._load = max(sum(offered.values()), self._health.bits_per_second or 0)
         self._paths_avoiding: dict[frozenset[Endpoint], Paths] = {}
 
-    def move(self, intent: str) -> None:
+    def move(self, intent: str, chosen: bool) -> None:
         """Adds the intent's detours, or raises NoPlan and changes nothing."""
         situation, ends = self._situation, self._situation.network.ends(self._hop)
         routes = [r for r in situation.routes.of_intent(intent) if r.host and ends.intersection(r.hops or ())]
@@ -81,7 +86,9 @@ class _Draft:
         detours = [added.get(route.key) or self.detours[route.key] for route in routes]
         # A longer way is worth it only for an intent that is already in trouble, and not from delay.
         worth_delay = situation.compliance[intent].troubled and self._health.condition is not Condition.SLOW
-        if not worth_delay and any(map(partial(is_much_slower, situation=situation), detours, routes)):
+        if not (chosen or worth_delay) and any(
+            map(partial(is_much_slower, situation=situation), detours, routes)
+        ):
             raise NoPlan("the other path is slower")
         _check_objective(intent, detours, shifts, situation)
         self.detours |= added
