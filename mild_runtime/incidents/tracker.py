@@ -28,7 +28,7 @@ class Tracker:
         self._rivals: dict[int, tuple[object, int]] = {}
 
     def update(
-        self, situation: Situation, explain: Callable[[str], Explanation], acted_on: Container[int]
+        self, situation: Situation, explain: Callable[[str], Explanation], acted_on: Container[int | None]
     ) -> list[Incident]:
         """Gives the incidents that opened, changed or were resolved."""
         before = dict(self.open)

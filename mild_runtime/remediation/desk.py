@@ -69,7 +69,7 @@ class Desk:
         self._publish()
 
     def request(self, traffic: str, link: str, rate: float | None, actor: str, dry_run: bool) -> Remediation:
-        """A reroute, or with a rate a limit, that waits for approval. A dry run keeps nothing, and has id 0."""
+        """A reroute, or with a rate a limit, that waits for approval. A dry run is not kept: its id is 0."""
         with self._fabric.lock:
             situation = self._look()
             try:
