@@ -32,7 +32,7 @@ class Blueprint:
         self._config = config
         self._network = network
         self._observed: Mapping[int, Tables] = {}
-        self._observations = 0
+        self._observations = self._edits = 0
         self._paths: tuple[int, Paths] | None = None
         self._routes: tuple[object, Routes] | None = None
         self._base: tuple[int, dict[int, Tables]] = (-1, {})
@@ -41,7 +41,11 @@ class Blueprint:
     @property
     def state(self) -> object:
         seen = 0 if self.managed else self._observations
-        return self._network.version, self.overlay, self.managed, self.writable, seen
+        return self._network.version, self.overlay, self.managed, self.writable, seen, self._edits
+
+    def reconfigure(self, config: Config) -> None:
+        self._config, self.classes = config, Classes(config, self.classes)
+        self._edits += 1
 
     def observe(self, tables: Mapping[int, Tables]) -> None:
         """Another app's paths are read from its flows."""
@@ -90,7 +94,8 @@ class Blueprint:
             return rules
         if self._base[0] != network.version:
             self._base = (network.version, base_rules(network, routes.paths))
-        return managed_rules(self._base[1], network, self.classes, routes, overlay.limits, self._caps())
+        limits = [limit for limit in overlay.limits if limit.traffic in self.classes.by_id]
+        return managed_rules(self._base[1], network, self.classes, routes, limits, self._caps())
 
     def _caps(self) -> dict[int, float]:
         caps: dict[int, float] = {}

@@ -10,7 +10,8 @@ from mild_runtime.network.frames import IPV4, IPV6
 from mild_runtime.network.rules import Match, match
 
 _PROTOCOLS = {"tcp": 6, "udp": 17}
-_LEVELS = 128
+_SHAPES, _LEVELS = 132, 168
+"""Priorities for each specificity: one for each shape of pattern, and some to spare."""
 
 
 class Pattern(NamedTuple):
@@ -33,8 +34,7 @@ class Pattern(NamedTuple):
     @property
     def specificity(self) -> int:
         """A whole address counts 128 in either family, and a port a little more."""
-        prefixes = [prefix for prefix in (self.source, self.destination) if prefix]
-        return sum(p.prefixlen * 128 // p.max_prefixlen for p in prefixes) + (129 if self.protocol else 0)
+        return _bits(self.source) + _bits(self.destination) + (129 if self.protocol else 0)
 
     def matches(self) -> list[Match]:
         known = self.source or self.destination
@@ -72,7 +72,10 @@ class TrafficClass:
 
 
 class Classes:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, before: "Classes | None" = None) -> None:
+        """Traffic that was also declared `before` keeps its id."""
+        self._kept = {each.pattern: each.id for each in before.by_id.values()} if before else {}
+        self._taken = {0, *self._kept.values()}
         self.by_id: dict[int, TrafficClass] = {}
         self.of_intent: dict[str, list[TrafficClass]] = defaultdict(list)
         """Requests first, then replies."""
@@ -90,23 +93,35 @@ class Classes:
     def _class(self, pattern: Pattern) -> TrafficClass:
         if pattern not in self._by_pattern:
             # From the pattern alone, so that a stored plan names the same traffic after an edit.
-            number = crc32(" ".join(map(str, pattern)).encode())
-            while number == 0 or number in self.by_id:
+            number = self._kept.get(pattern) or crc32(" ".join(map(str, pattern)).encode())
+            while number in self._taken and pattern not in self._kept:
                 number = (number + 1) % 2**32
+            self._taken.add(number)
             self._by_pattern[pattern] = self.by_id[number] = TrafficClass(number, pattern)
         return self._by_pattern[pattern]
 
     def _rank(self) -> None:
-        """OpenFlow leaves overlapping rules of one priority undefined, so such ties are broken here."""
-        peers: dict[tuple[int, bool, str], list[TrafficClass]] = defaultdict(list)
+        """OpenFlow leaves overlapping rules of one priority undefined, so such ties are broken here.
+
+        Classes of one shape cannot overlap. A priority follows from the shape alone, so that declaring
+        other traffic moves no rule; only IPv6 prefixes that end within one hex digit need a spare level.
+        """
+        peers: dict[tuple[int, int], dict[str, list[TrafficClass]]] = defaultdict(lambda: defaultdict(list))
         for each in self.by_id.values():
             source, destination, _, source_port, _ = each.pattern
-            shape = (source and source.prefixlen, destination and destination.prefixlen, source_port is None)
-            peers[each.pattern.specificity, each.limitable is not None, str(shape)].append(each)
-        # Classes of one shape cannot overlap, so a level for each shape is enough.
-        levels: dict[int, int] = defaultdict(int)
-        for key in sorted(peers):
-            specificity = key[0]
-            levels[specificity] = min(levels[specificity] + 1, _LEVELS - 1)
-            for each in peers[key]:
-                each.priority = specificity * _LEVELS + levels[specificity]
+            level = (
+                (each.limitable is not None) * _SHAPES // 2 + _bits(destination) // 4 * 2 + (not source_port)
+            )
+            shape = repr((_bits(source), _bits(destination), source is None, destination is None))
+            peers[each.pattern.specificity, level][shape].append(each)
+        spares: dict[int, int] = defaultdict(int)
+        for (specificity, level), shapes in sorted(peers.items()):
+            for index, shape in enumerate(sorted(shapes)):
+                spares[specificity] += index > 0
+                own = min(_SHAPES + spares[specificity], _LEVELS - 1) if index else level
+                for each in shapes[shape]:
+                    each.priority = specificity * _LEVELS + own
+
+
+def _bits(prefix: Prefix | None) -> int:
+    return prefix.prefixlen * 128 // prefix.max_prefixlen if prefix else 0

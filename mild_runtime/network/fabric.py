@@ -100,6 +100,12 @@ class Fabric:
     def fault(self, dpid: int) -> str | None:
         return self._connections[dpid].fault if dpid in self._connections else "it is not connected"
 
+    def reconfigure(self, config: Config) -> None:
+        """Does no I/O. The next `maintain` or `reconcile` sends the difference."""
+        self._config = config
+        self.blueprint.reconfigure(config)
+        self._take_stock()
+
     def connected(self, dpid: int) -> None:
         self._connections[dpid] = _Connection(self._scheduler.now())
 

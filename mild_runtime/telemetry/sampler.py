@@ -37,27 +37,37 @@ class Source(Protocol):
 
 class ServiceKpis:
     def __init__(self, config: Config, scheduler: Scheduler) -> None:
-        self.deadline = min(_DEADLINE_SHARE * config.step, _MAX_DEADLINE_S)
         self._scheduler = scheduler
-        self._sources: list[Source] = []
+        self._sources: dict[str, Source] = {}
+        self.reconfigure(config)
+
+    def reconfigure(self, config: Config) -> None:
+        """A source that is declared as before keeps its history."""
+        deadline = self.deadline = min(_DEADLINE_SHARE * config.step, _MAX_DEADLINE_S)
+        before, self._sources = self._sources, {}
+
+        def add(kind: Callable[..., Source], *arguments: object) -> None:
+            key = repr((kind, arguments))
+            self._sources[key] = before.get(key) or kind(*arguments)
+
         exporters: dict[str, dict[str, Kpi]] = defaultdict(dict)
         for name, kpi in config.kpis.items():
             if kpi.scrape:
                 exporters[kpi.scrape][name] = kpi
             elif kpi.promql and config.prometheus:
-                self._sources.append(Query(name, kpi, config.prometheus, config.step, self.deadline))
+                add(Query, name, kpi, config.prometheus, config.step, deadline)
             else:
-                self._sources.append(HttpProbe(name, kpi, scheduler, self.deadline))
-        self._sources += [Exporter(url, kpis, config.step, self.deadline) for url, kpis in exporters.items()]
+                add(HttpProbe, name, kpi, self._scheduler, deadline)
+        for url, kpis in exporters.items():
+            add(Exporter, url, kpis, config.step, deadline)
 
     def read(self) -> dict[str, Reading]:
-        results = self._scheduler.gather(
-            [partial(self._read, source) for source in self._sources], self.deadline
-        )
+        sources = list(self._sources.values())
+        results = self._scheduler.gather([partial(self._read, source) for source in sources], self.deadline)
         overdue = Reading.missing(f"no answer within {self.deadline:g}s")
         return {
             name: readings[index] if readings else overdue
-            for source, readings in zip(self._sources, results, strict=True)
+            for source, readings in zip(sources, results, strict=True)
             for index, name in enumerate(source.names)
         }
 
@@ -84,6 +94,11 @@ class Sampler:
         self._fabric = fabric
         self._switches = switches
         self._scheduler = scheduler
+
+    def reconfigure(self, config: Config) -> None:
+        """Between samples, and together with `Fabric.reconfigure`."""
+        self._config = config
+        self._services.reconfigure(config)
 
     def sample(self) -> Sample:
         network, deadline = self._fabric.network, self._services.deadline
