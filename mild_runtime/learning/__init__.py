@@ -1,0 +1,1 @@
+"""Learning on site: history, labels, verdicts, the scorecard and retraining."""
