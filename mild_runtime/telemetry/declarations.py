@@ -17,11 +17,21 @@ _KEYS_OF_SOURCE = {
 }
 
 
-def _http_url(text: str) -> str:
-    parts = urlsplit(text)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+class _DiscreetUrl(str):
+    def __repr__(self) -> str:
+        parts = urlsplit(self)
+        return repr(parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl())
+
+
+def http_url(text: str) -> str:
+    try:
+        parts = urlsplit(text)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # Its message may quote part of a password.
+        raise ValueError("has no valid host and port; in a password, write / ? # as %2F %3F %23") from None
+    if not valid:
         raise ValueError("must be a URL that starts with http:// or https://")
-    return text
+    return _DiscreetUrl(text)
 
 
 def _instant_query(text: str) -> str:
@@ -36,7 +46,7 @@ def _instant_query(text: str) -> str:
     return text
 
 
-Url = Annotated[str, AfterValidator(_http_url)]
+Url = Annotated[str, AfterValidator(http_url)]
 
 
 class Kpi(Section):

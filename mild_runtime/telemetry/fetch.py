@@ -1,13 +1,22 @@
-"""HTTP GETs with a limit on size, whose failures name no URL, since one may hold a password."""
+"""HTTP GETs with limits on size and time, whose failures name no URL, since one may hold a password."""
 
-from collections.abc import Mapping
+import ssl
+import time
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
+from urllib.parse import unquote, urlencode, urljoin
 
-import requests
+import urllib3
+from urllib3 import exceptions
+from urllib3.util import make_headers, parse_url
 
 from mild_runtime.telemetry.reading import NoData
 
 MAX_REPLY_BYTES = 32_000_000
+_MAX_REDIRECTS = 5
+_PIECE_BYTES = 262_144
 
 
 class Reply(NamedTuple):
@@ -16,27 +25,99 @@ class Reply(NamedTuple):
     text: str
 
 
-class Fetcher:
-    def __init__(self, timeout: float, keep_alive: bool = True) -> None:
-        self._timeout = timeout
-        self._session = requests.Session()
-        # As in Prometheus itself, a proxy meant for the internet is not used for local targets.
-        self._session.trust_env = False
-        if not keep_alive:
-            self._session.headers["Connection"] = "close"
+def give_way() -> None:
+    """Tasks are cooperative, and one whose socket is never empty would keep the switches waiting."""
+    time.sleep(0)
 
-    def get(self, url: str, params: Mapping[str, str] | None = None) -> Reply:
-        body = bytearray()
+
+def basic_authorization(username: str, password: str) -> str:
+    return make_headers(basic_auth=f"{username}:{password}", basic_auth_encoding="utf-8")["authorization"]
+
+
+class Fetcher:
+    """Built on urllib3, because requests reads the body of a redirect without any limit."""
+
+    def __init__(self, timeout: float, keep_alive: bool = True, tls: ssl.SSLContext | None = None) -> None:
+        self._timeout = timeout
+        self._pools = urllib3.PoolManager(ssl_context=tls)
+        self._headers = {"Accept-Encoding": "gzip"} | ({} if keep_alive else {"Connection": "close"})
+
+    def get(
+        self,
+        url: str,
+        params: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        max_bytes: int = MAX_REPLY_BYTES,
+    ) -> Reply:
+        """Follows redirects that stay on the host and do not drop TLS. Any other is the reply."""
+        deadline = time.monotonic() + self._timeout
+        with self._reasons():
+            first = parse_url(url)
+            sent = self._headers | dict(headers or {})
+            if first.auth:
+                username, _, password = first.auth.partition(":")
+                sent["Authorization"] = basic_authorization(unquote(username), unquote(password))
+            target = first._replace(auth=None, query=urlencode(params) if params else first.query)
+            for _ in range(_MAX_REDIRECTS + 1):
+                with self._open(target.url, sent, deadline) as reply:
+                    body = _read(reply, max_bytes, deadline)
+                location = reply.get_redirect_location()
+                after = parse_url(urljoin(target.url, location)) if location else None
+                if not after or after.host != first.host or after.scheme not in (target.scheme, "https"):
+                    text = body.decode(errors="replace").removeprefix("\ufeff")
+                    return Reply(reply.status, reply.headers.get("Content-Type", ""), text)
+                target = after
+        raise NoData(f"it redirects more than {_MAX_REDIRECTS} times")
+
+    @contextmanager
+    def _open(self, url: str, headers: dict[str, str], deadline: float) -> Iterator[urllib3.BaseHTTPResponse]:
+        left = max(deadline - time.monotonic(), 1e-3)
+        reply = self._pools.urlopen(
+            "GET",
+            url,
+            headers=headers,
+            timeout=urllib3.Timeout(total=left),
+            retries=False,
+            redirect=False,
+            preload_content=False,
+        )
         try:
-            with self._session.get(url, params=params, timeout=self._timeout, stream=True) as reply:
-                for chunk in reply.iter_content(65536):
-                    body += chunk
-                    if len(body) > MAX_REPLY_BYTES:
-                        raise NoData(f"the reply is larger than the limit of {MAX_REPLY_BYTES // 10**6} MB")
-        except requests.Timeout:
+            yield reply
+        finally:
+            reply.close()  # A reply that was read to its end has given its connection back by now.
+            reply.release_conn()
+
+    @contextmanager
+    def _reasons(self) -> Iterator[None]:
+        try:
+            yield
+        except exceptions.NameResolutionError:
+            raise NoData("the host's name does not resolve") from None
+        except exceptions.NewConnectionError as error:
+            cause = getattr(error.__cause__, "strerror", None) or "no connection"
+            raise NoData(f"the request failed: {cause.lower()}") from None
+        except (exceptions.TimeoutError, TimeoutError):
             raise NoData(f"no answer within {self._timeout:g}s") from None
-        except requests.exceptions.SSLError:
-            raise NoData("the TLS handshake failed") from None
-        except requests.RequestException as error:
-            raise NoData(f"the request failed ({type(error).__name__})") from None
-        return Reply(reply.status_code, reply.headers.get("Content-Type", ""), body.decode(errors="replace"))
+        except exceptions.SSLError as error:
+            cause = getattr(error.args[0], "verify_message", None) or getattr(error.args[0], "reason", None)
+            raise NoData(f"the TLS handshake failed{f': {cause}' if cause else ''}") from None
+        except (exceptions.HTTPError, zlib.error, ValueError):
+            raise NoData("the reply is cut short, or is not valid HTTP") from None
+
+
+def _read(reply: urllib3.BaseHTTPResponse, max_bytes: int, deadline: float) -> bytearray:
+    packed = reply.headers.get("Content-Encoding", "").lower() == "gzip"
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 16)
+    body, received = bytearray(), 0
+    # read1 gives what has arrived, so a reply that drips cannot outlast the deadline by much.
+    while piece := reply.read1(_PIECE_BYTES, decode_content=False):
+        received += len(piece)
+        body += unpacker.decompress(piece, max_bytes + 1 - len(body)) if packed else piece
+        if max(received, len(body)) > max_bytes:
+            raise NoData(f"the reply is larger than the limit of {max_bytes // 10**6} MB")
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        give_way()
+    if packed and received and (not unpacker.eof or unpacker.unused_data):
+        raise zlib.error
+    return body

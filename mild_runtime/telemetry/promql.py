@@ -8,7 +8,7 @@ import promql_parser
 from promql_parser import MatchOp
 
 from mild_runtime.telemetry.declarations import Kpi
-from mild_runtime.telemetry.fetch import Fetcher
+from mild_runtime.telemetry.prometheus import Prometheus, Server
 from mild_runtime.telemetry.reading import NoData, Reading
 
 _OPERATORS = ((MatchOp.Equal, "="), (MatchOp.NotEqual, "!="), (MatchOp.Re, "=~"), (MatchOp.NotRe, "!~"))
@@ -19,12 +19,13 @@ _MISSED_SCRAPES = 3
 class Query:
     """Prometheus stamps a result with the query's time, so a second query asks how old its samples are."""
 
-    def __init__(self, name: str, kpi: Kpi, prometheus: str, step: float, timeout: float) -> None:
+    def __init__(self, name: str, kpi: Kpi, server: Server | str, step: float, timeout: float) -> None:
         assert kpi.promql
         self.names = [name]
         self._kpi, self._query, self._step = kpi, kpi.promql, step
-        self._url = f"{prometheus.rstrip('/')}/api/v1/query"
-        self._fetcher = Fetcher(timeout)
+        self._prometheus = Prometheus(
+            Server.model_validate(server) if isinstance(server, str) else server, timeout
+        )
         self._age_query, self._may_be_absent = _age_query(kpi.promql)
         self._sampled_at: float | None = None
         self._intervals: deque[float] = deque(maxlen=5)
@@ -56,20 +57,14 @@ class Query:
 
     def _ask(self, query: str) -> tuple[float, list[float]]:
         """Prometheus's own time, and the value of each series."""
-        reply = self._fetcher.get(self._url, {"query": query})
+        result = self._prometheus.query(query)
+        if any("histogram" in series for series in result):
+            raise NoData("the query gives a histogram; wrap it in histogram_quantile()")
         try:
-            body = json.loads(reply.text)
-            if body["status"] != "success":
-                raise NoData(f"Prometheus refused the query: {str(body['error'])[:200]}")
-            result = body["data"]["result"]
-            if body["data"]["resultType"] == "scalar":
-                result = [{"value": result}]
-            if any("histogram" in series for series in result):
-                raise NoData("the query gives a histogram; wrap it in histogram_quantile()")
             points = [series["value"] for series in result]
             return float(points[0][0]) if points else 0.0, [float(value) for _, value in points]
-        except (ValueError, KeyError, TypeError, IndexError, RecursionError):
-            raise NoData(f"the answer (HTTP {reply.status}) is not a Prometheus query result") from None
+        except (ValueError, KeyError, TypeError, IndexError):
+            raise NoData("the query gives no number") from None
 
 
 def _age_query(query: str) -> tuple[str, bool]:

@@ -3,19 +3,39 @@
 import math
 import re
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain
 
 from prometheus_client import parser as text_format
 from prometheus_client.openmetrics import parser as open_metrics
 from prometheus_client.samples import Sample
 
 from mild_runtime.telemetry.declarations import Kpi
-from mild_runtime.telemetry.fetch import Fetcher, Reply
+from mild_runtime.telemetry.fetch import Fetcher, Reply, give_way
 from mild_runtime.telemetry.reading import NoData, Reading
 
+MAX_LINES, MAX_LINE_LENGTH = 50_000, 16_000
+_BLOCK = 16_000
 _DEFAULT_MAX_AGE_S = 180.0
-_SUFFIX = re.compile(r"_(total|bucket|sum|count)$")
+_SUFFIXES = "total|bucket|sum|count|gsum|gcount|created|info"
+_SUFFIX = re.compile(rf"_({_SUFFIXES})$")
 _Labels = tuple[tuple[str, str], ...]
+
+
+def _wanted_lines(text: str, wanted: re.Pattern[str]) -> Iterator[str]:
+    """Parsing is slow and exporters are long, so only the lines of wanted families are parsed."""
+    start = count = 0
+    while start < len(text):
+        end = text.find("\n", start + _BLOCK) + 1 or len(text)
+        for line in wanted.findall(text, start, end):
+            count += 1
+            if count > MAX_LINES:
+                raise NoData(f"the wanted metrics have more than the limit of {MAX_LINES:,} lines")
+            if len(line) > MAX_LINE_LENGTH:
+                raise NoData(f"a line is longer than the limit of {MAX_LINE_LENGTH:,} characters")
+            yield line
+        start = end
+        give_way()
 
 
 class Exposition:
@@ -24,14 +44,12 @@ class Exposition:
     def __init__(self, reply: Reply, wanted: re.Pattern[str]) -> None:
         self.samples: dict[str, list[Sample]] = defaultdict(list)
         self.types: dict[str, str] = {}
-        # Parsing is slow and exporters are long, so only the lines of wanted families are parsed.
-        text = "".join(f"{line}\n" for line in wanted.findall(reply.text))
-        is_open_metrics = "openmetrics" in reply.content_type or reply.text.rstrip().endswith("# EOF")
+        lines = _wanted_lines(reply.text, wanted)
         try:
-            if is_open_metrics:
-                families = list(open_metrics.text_string_to_metric_families(f"{text}# EOF\n"))
+            if "openmetrics" in reply.content_type or reply.text[-100:].rstrip().endswith("# EOF"):
+                families = list(open_metrics.text_fd_to_metric_families(chain(lines, ["# EOF"])))
             else:
-                families = list(text_format.text_string_to_metric_families(text))
+                families = list(text_format.text_fd_to_metric_families(lines))  # type: ignore[arg-type]
         except (ValueError, IndexError) as error:
             raise NoData(f"the exporter's reply cannot be read: {str(error)[:120]}") from None
         for family in families:
@@ -76,6 +94,7 @@ class _Rates:
 
 class _Formula:
     def __init__(self, kpi: Kpi, step: float) -> None:
+        self.declared = (kpi, step)
         self._kpi = kpi
         self._max_age = kpi.max_age or max(_DEFAULT_MAX_AGE_S, 3 * step)
         self._rates: dict[str, _Rates] = defaultdict(lambda: _Rates(kpi.window))
@@ -179,15 +198,20 @@ class Exporter:
         self.names = list(kpis)
         self._url = url
         self._fetcher = Fetcher(timeout)
-        self._formulas = [_Formula(kpi, step) for kpi in kpis.values()]
+        self._formulas = {name: _Formula(kpi, step) for name, kpi in kpis.items()}
         stems = {_SUFFIX.sub("", name) for kpi in kpis.values() for name in (kpi.metric, kpi.per) if name}
-        self._wanted = re.compile(
-            rf"^[ \t]*(?:#[ \t]+TYPE[ \t]+)?(?:{'|'.join(map(re.escape, stems))})[^\r\n]*", re.MULTILINE
-        )
+        names = rf"(?:{'|'.join(map(re.escape, stems))})(?:_(?:{_SUFFIXES}))*(?![\w:])"
+        self._wanted = re.compile(rf"^[ \t]*+(?:#[ \t]++TYPE[ \t]++)?{names}[^\r\n]*", re.MULTILINE)
+
+    def carry_on_from(self, before: "Exporter") -> None:
+        """KPIs that are declared as before keep their rates' windows."""
+        for name, formula in before._formulas.items():
+            if name in self._formulas and self._formulas[name].declared == formula.declared:
+                self._formulas[name] = formula
 
     def read(self, now: float) -> list[Reading]:
         reply = self._fetcher.get(self._url)
         if reply.status != 200:
             raise NoData(f"the exporter answers HTTP {reply.status}")
         page = Exposition(reply, self._wanted)
-        return [formula.read(page, now) for formula in self._formulas]
+        return [formula.read(page, now) for formula in self._formulas.values()]
