@@ -207,7 +207,7 @@ class Assurance:
         for incident in self.incidents.update(self.situation(), self._explain, acted_on):
             self._note(incident, known.get(incident.id))
         self._save_incidents()
-        for number, advice in self.desk.step(self.incidents.open, self.incidents.confirmed).items():
+        for number, advice in self.desk.step(self.incidents.pressing, self.incidents.confirmed).items():
             if advice != (incident := self.incidents.open[number]).advice:
                 self._unsaved[number] = self.incidents.open[number] = incident.but(advice=advice)
         self._save_incidents()

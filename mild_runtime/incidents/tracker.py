@@ -13,6 +13,8 @@ from mild_runtime.records import moment
 from mild_runtime.situation import Situation
 
 QUIET_STEPS = 5
+_LINGER_STEPS = 60
+"""An alert may lapse and return while its link is still bad. That is one incident, not two."""
 _STEPS_TO_REVISE, _STEPS_TO_ACQUIT_LINK = 3, 15
 _FIRMEST_FIRST = list(CauseKind)
 
@@ -26,6 +28,11 @@ class Tracker:
         self._last_paths: dict[str, set[Endpoint]] = {}
         self._quiet: dict[int, int] = {}
         self._rivals: dict[int, tuple[object, int]] = {}
+
+    @property
+    def pressing(self) -> dict[int, Incident]:
+        """The open incidents, but for those that only wait to see whether their trouble returns."""
+        return {number: each for number, each in self.open.items() if self._quiet.get(number, 0) < QUIET_STEPS}
 
     def update(
         self, situation: Situation, explain: Callable[[str], Explanation], acted_on: Container[int | None]
@@ -43,7 +50,7 @@ class Tracker:
             if incident.cause.key == cause.key:
                 self.confirmed[number] = cause
             self.open[number] = _with_members(incident, members, situation, explain)
-        after = [self._age(incident, situation) for incident in self.open.values()]
+        after = [self._age(incident, situation, incident.id in acted_on) for incident in self.open.values()]
         self.open = {incident.id: incident for incident in after if incident.state is IncidentState.OPEN}
         return [incident for incident in after if incident != before.get(incident.id)]
 
@@ -113,12 +120,14 @@ class Tracker:
         self._rivals[incident.id] = (cause.key, steps)
         return incident
 
-    def _age(self, incident: Incident, situation: Situation) -> Incident:
+    def _age(self, incident: Incident, situation: Situation, acted_on: bool) -> Incident:
         link = situation.network.link_at.get(incident.cause.hop) if incident.cause.hop else None
         may_flap = link is not None and link.state is LinkState.HELD
         quiet = not may_flap and all(_is_quiet(name, incident, situation) for name in incident.troubled)
         steps = self._quiet.pop(incident.id, 0) + 1 if quiet else 0
-        if steps < QUIET_STEPS:
+        hop = incident.cause.hop
+        may_return = hop and not acted_on and situation.sample.health_of(hop).harmful
+        if steps < (_LINGER_STEPS if may_return else QUIET_STEPS):
             self._quiet[incident.id] = steps
             return incident.but(urgency=_urgency(incident, situation))
         self._rivals.pop(incident.id, None)

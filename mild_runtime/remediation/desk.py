@@ -207,7 +207,7 @@ class Desk:
     def _review(self, suggestion: Remediation, incidents: Mapping[int, Incident]) -> None:
         incident = incidents.get(suggestion.incident_id or 0)
         if suggestion.incident_id and incident is None:
-            self._move(suggestion, Stage.EXPIRED, CONTROLLER, "the incident is over")
+            self._move(suggestion, Stage.EXPIRED, CONTROLLER, "no intent is in trouble any more")
         elif incident and suggestion.cause and incident.cause.key != suggestion.cause.key:
             self._move(suggestion, Stage.EXPIRED, CONTROLLER, "the incident's cause has changed")
         elif why := self._why_stale(suggestion, self._look()):

@@ -125,7 +125,6 @@ def test_without_approval_nothing_changes_and_the_objective_breaks(stories):
     assert story.rules == {}
     assert {remediation["approved_at"] for remediation in story.remediations} == {None}
     broke_at = next(at for at, ms in story.latency if ms >= LIMIT_MS)
-    # An early alert may lapse and return, so take the incident that brought the first suggestion.
     [incident] = [each for each in story.incidents if each["id"] == story.remediations[-1]["incident_id"]]
     assert datetime.fromisoformat(incident["opened_at"]).timestamp() <= story.asked_at < broke_at
     assert (incident["cause"]["kind"], incident["cause"]["name"]) == ("link", "s1:1-s2:1")
