@@ -95,7 +95,7 @@ class YamlFile:
 
     def parse(self, model: type[Model]) -> Model:
         try:
-            return model.model_validate(self._data)
+            return model.model_validate(self._data, context={"folder": self.path.parent})
         except ValidationError as error:
             faults = [self.fault(*_explain(detail)) for detail in error.errors()[:20]]
             raise InputError("\n".join(map(str, faults))) from None

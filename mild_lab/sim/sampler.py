@@ -22,8 +22,11 @@ class WorldKpis(ServiceKpis):
     """Binds by name, whatever source the configuration gives a KPI."""
 
     def __init__(self, config: Config, world: World, derived: Derived) -> None:
-        self.deadline = config.step
-        self._names, self._world, self._derived = list(config.kpis), world, derived
+        self._world, self._derived = world, derived
+        self.reconfigure(config)
+
+    def reconfigure(self, config: Config) -> None:
+        self.deadline, self._names = config.step, list(config.kpis)
 
     def read(self) -> dict[str, Reading]:
         own = self._world.kpis

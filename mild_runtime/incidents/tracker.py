@@ -32,7 +32,9 @@ class Tracker:
     @property
     def pressing(self) -> dict[int, Incident]:
         """The open incidents, but for those that only wait to see whether their trouble returns."""
-        return {number: each for number, each in self.open.items() if self._quiet.get(number, 0) < QUIET_STEPS}
+        return {
+            number: each for number, each in self.open.items() if self._quiet.get(number, 0) < QUIET_STEPS
+        }
 
     def update(
         self, situation: Situation, explain: Callable[[str], Explanation], acted_on: Container[int | None]

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, mod
 
 from mild_runtime.intents.objective import DEFAULT_BREACH_STEPS, Objective
 from mild_runtime.telemetry.declarations import Kpi, Url
+from mild_runtime.telemetry.prometheus import Server
 from mild_runtime.units import Duration, Rate
 from mild_runtime.yaml_files import Listed, Misplaced, Section, any_case, did_you_mean
 
@@ -103,7 +104,7 @@ class Config(Section):
     network: NetworkSection = NetworkSection()
     model: str | None = None
     policy: str | None = None
-    prometheus: Url | None = None
+    prometheus: Server | None = None
     webhook: Url | None = None
     kpis: dict[Name, Kpi] = Field(default_factory=dict)
     intents: dict[Name, Intent] = Field(default_factory=dict)

@@ -63,7 +63,12 @@ def prometheus(exporter, tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     # Debian's build would otherwise share the machine's own data folder.
-    argv = ["prometheus", "--config.file=config.yaml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
+    argv = [
+        "prometheus",
+        "--config.file=config.yaml",
+        "--storage.tsdb.path=data",
+        f"--web.listen-address={address}",
+    ]
     with subprocess.Popen(argv, cwd=folder, stderr=subprocess.DEVNULL) as process:
         yield f"http://{address}"
         process.kill()
