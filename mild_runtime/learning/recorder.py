@@ -1,5 +1,6 @@
 """Gathers each step's KPIs and forecasts for the history, and reads them back as a chart."""
 
+from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from mild_runtime.situation import Situation
 from mild_runtime.store.history import BLOCK, History
 
 MAINTENANCE = "maintenance"
-FLUSH_S, _FEWEST_STEPS_FLUSHED = 60.0, 12
+FLUSH_STEPS = 12
 _LEVELS = 1024
 """A risk needs no finer steps, and compresses far better with them."""
 
@@ -62,7 +63,7 @@ class Recorder:
 
     @property
     def due(self) -> bool:
-        return len(self._pending) >= min(max(FLUSH_S / self._step, _FEWEST_STEPS_FLUSHED), BLOCK)
+        return len(self._pending) >= FLUSH_STEPS
 
     def flush(self) -> None:
         for (names, _), group in groupby(list(self._pending), lambda row: (row.names, row.at // BLOCK)):
@@ -74,6 +75,19 @@ class Recorder:
             self._history.write(names, first, self._step, values)
             self._pending = [row for row in self._pending if row.at > rows[-1].at]
 
+    def read(self, names: list[str], steps: range) -> Array:
+        """[steps, names], NaN where nothing is known."""
+        values = np.full((len(steps), len(names)), np.nan)
+        for columns, times, block in self._scan(names, steps.start * self._step, (steps.stop - 1) * self._step):
+            place = np.ix_(np.rint(times / self._step).astype(int) - steps.start, columns)
+            values[place] = np.where(np.isnan(block), values[place], block)
+        return values
+
+    def before(self, now: float, steps: int) -> range:
+        """That many steps, up to the one that the next sample will follow."""
+        stop = self._last + 1 if now / self._step - self._last < 2 else round(now / self._step)
+        return range(stop - steps, stop)
+
     def chart(self, config: Config, intent: str, since: float, until: float, points: int) -> Chart:
         """Each point is the worst of its span, so that no breach or alert is averaged away."""
         objective = config.intents[intent].objective
@@ -84,20 +98,21 @@ class Recorder:
         width = max(np.ceil((last - first + 1) / points), 1)
         starts = np.arange(first, last + 1, width)
         worst = np.full((len(starts), len(names)), np.nan)
-
-        def add(columns: list[int], times: Array, values: Array) -> None:
+        for columns, times, values in self._scan(names, first * self._step, last * self._step):
             rows = ((np.rint(times / self._step) - first) // width).astype(int)
-            inside = (rows >= 0) & (rows < len(starts))
-            np.fmax.at(worst, np.ix_(rows[inside], columns), values[inside] * signs[columns])
-
-        for known, group in groupby(list(self._pending), lambda row: row.names):
-            rows, columns = list(group), [column for column, name in enumerate(names) if name in known]
-            places = [known.index(names[column]) for column in columns]
-            add(columns, np.array([r.at for r in rows]) * self._step, np.array([r.values[places] for r in rows]))
-        for part in self._history.scan(names, since, until):
-            add(*part)
+            np.fmax.at(worst, np.ix_(rows, columns), values * signs[columns])
         shown = [[None if x != x else float(f"{x:.7g}") for x in column] for column in (worst * signs).T.tolist()]
         return Chart(times=(starts * self._step).round(3).tolist(), value=shown[0], risk=shown[1], gate=shown[2])
+
+    def _scan(self, names: list[str], since: float, until: float) -> Iterator[tuple[list[int], Array, Array]]:
+        """As `History.scan`, with the rows that are not stored yet."""
+        pending = [row for row in self._pending if since <= row.at * self._step <= until]
+        yield from self._history.scan(names, since, until)
+        for known, group in groupby(pending, lambda row: row.names):
+            rows, places = list(group), {name: place for place, name in enumerate(known)}
+            columns = [column for column, name in enumerate(names) if name in places]
+            values = np.array([row.values for row in rows])[:, [places[names[column]] for column in columns]]
+            yield columns, np.array([row.at for row in rows]) * self._step, values
 
     def _adopt(self, config: Config) -> None:
         self._config, self._kpis = config, config.columns

@@ -35,15 +35,6 @@ class History:
                 self._merge(dict(pages[at : at + _ROWS_AT_ONCE]), start * step, step, max(first - start, 0), rows)
                 self._pause()
 
-    def read(self, names: Sequence[str], steps: range, step: float) -> Array:
-        """[steps, names], NaN where nothing is known."""
-        values = np.full((len(steps), len(names)), np.nan)
-        for columns, times, block in self.scan(names, steps.start * step, (steps.stop - 1) * step):
-            rows = np.rint(times / step).astype(int) - steps.start
-            place = np.ix_(rows, columns)
-            values[place] = np.where(np.isnan(block), values[place], block)
-        return values
-
     def scan(self, names: Sequence[str], since: float, until: float) -> Iterator[tuple[list[int], Array, Array]]:
         """Block by block, both ends included: positions in `names`, times, and values [times, positions]."""
         table = self._blocks.c
