@@ -46,6 +46,8 @@ class Dataset:
     step_s: float | None = None
     notes: tuple[str, ...] = ()
     first_t: int = 0
+    unsure: Sequence[range] = ()
+    """Rows that are not known to be healthy. Unless a failure covers them, nothing is learned from them."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -75,8 +77,15 @@ class Dataset:
 
     @cached_property
     def usable(self) -> Array:
-        """The rows at which a forecast can be made."""
-        return np.logical_and(*self.sight)
+        """The rows at which a forecast can be made, and judged."""
+        return np.logical_and(*self.sight) & ~self.unlabelled
+
+    @cached_property
+    def unlabelled(self) -> Array:
+        unlabelled = np.zeros(len(self), bool)
+        for rows in self.unsure:
+            unlabelled[max(rows.start, 0) : max(rows.stop, 0)] = True
+        return unlabelled & ~self.covered.any(axis=1)
 
     @cached_property
     def covered(self) -> Array:

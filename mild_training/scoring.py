@@ -41,7 +41,7 @@ def first_alert(alert: Array, failure: Failure) -> int | None:
 
 def days_in(data: Dataset, rows: range) -> float:
     """Steps without data are no chance to be wrong, so they do not count."""
-    return max(int(data.sight[1][rows.start : rows.stop].sum()), 1) / STEPS_PER_DAY
+    return max(int((data.sight[1] & ~data.unlabelled)[rows.start : rows.stop].sum()), 1) / STEPS_PER_DAY
 
 
 def score(data: Dataset, alert: Array, root_cause: Array, rows: range) -> Figures:
@@ -61,6 +61,8 @@ def score(data: Dataset, alert: Array, root_cause: Array, rows: range) -> Figure
     alert, covered = alert[rows.start : rows.stop], data.covered[rows.start : rows.stop]
     quiet = ~covered.any(axis=1, keepdims=True)
     begins = np.diff(alert, axis=0, prepend=False) & alert
+    judged = ~data.unlabelled[rows.start : rows.stop, None]
+    alert, begins = alert & judged, begins & judged
     days = days_in(data, rows)
     return {
         "detection": mean_of((fmean(lead is not None for lead in own) for own in leads.values()), 100),
