@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
@@ -14,6 +14,7 @@ import typer
 
 from mild_lab.errors import LabError
 from mild_runtime.errors import InputError
+from mild_runtime.shipped import locate
 
 if TYPE_CHECKING:
     from mild_lab.bench.sites import Ground
@@ -22,7 +23,8 @@ commands = typer.Typer(help="Measure the closed loop.", no_args_is_help=True)
 
 MAX_SEEDS = 1000
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
-Model = Annotated[str, typer.Option(help="The bundle of the mild arm.")]
+Model = Annotated[str | None, typer.Option(help="A site model of the lab, in place of the general model.")]
+OnLab = Annotated[bool, typer.Option("--lab", help="On real Open vSwitch, in real time.")]
 Jobs = Annotated[int | None, typer.Option(min=1, max=64, help="Runs at once. Default: one for each core.")]
 
 
@@ -35,13 +37,10 @@ def closed_loop(
         int | None, typer.Option(min=1, max=MAX_SEEDS, help="How many. Default: 20, or 3 with --lab.")
     ] = None,
     scenario: Annotated[list[str] | None, typer.Option(help="Only this one; repeat it.")] = None,
-    lab: Annotated[bool, typer.Option("--lab", help="On real Open vSwitch, in real time.")] = False,
+    lab: OnLab = False,
     abilene: Annotated[Path | None, typer.Option(help="A folder with Abilene and AbileneTM(.gz).")] = None,
     topology: Annotated[Path | None, typer.Option(help="A topology file or GraphML to simulate.")] = None,
-    model: Model = "edge_cloud",
-    threshold: Annotated[
-        float | None, typer.Option(min=0, max=1, help="In place of the bundle's own.")
-    ] = None,
+    model: Model = None,
     jobs: Jobs = None,
     as_json: Json = False,
     plot: Annotated[Path | None, typer.Option(help="Draw the figures into this image.")] = None,
@@ -53,7 +52,6 @@ def closed_loop(
     from mild_lab.bench.lab_rig import run_in_lab
     from mild_lab.bench.report import summarise
     from mild_lab.bench.scenarios import SCENARIOS
-    from mild_runtime.shipped import locate
     from mild_runtime.yaml_files import did_you_mean
 
     for name in set(scenario or ()).difference(SCENARIOS):
@@ -64,7 +62,7 @@ def closed_loop(
         raise InputError("--plot needs matplotlib, which comes with the train extra")
     numbers = range(seed, seed + (seeds or (3 if lab else 20)))
     scenarios = list(dict.fromkeys(scenario or SCENARIOS))
-    plan = (_ground(abilene, topology), scenarios, numbers, tuned_arms(locate(model, "models"), threshold))
+    plan = (_ground(abilene, topology), scenarios, numbers, tuned_arms(_site_model(model)))
     runs = []
     with ExitStack() as stack:
         pool = ThreadPoolExecutor(jobs or os.cpu_count()) if lab else _processes(jobs)
@@ -87,17 +85,34 @@ def closed_loop(
 
 
 @commands.command()
+def healthy(
+    minutes: Annotated[int, typer.Option(min=1, max=1440, help="The last mimic is finished.")] = 120,
+    seed: Annotated[int, typer.Option(help="Draws the mimics and the background load.")] = 0,
+    lab: OnLab = False,
+    model: Model = None,
+) -> None:
+    """Count incidents and suggestions while one harmless fault follows another."""
+    from mild_lab.bench.arms import tuned_arms
+    from mild_lab.bench.healthy import count_alarms, healthy_episode
+    from mild_lab.bench.lab_rig import lab_rig
+    from mild_lab.bench.trial import SimulatedRig
+
+    episode, arm = healthy_episode(seed), tuned_arms(_site_model(model))[-1]
+    with lab_rig(episode, arm) if lab else nullcontext(SimulatedRig(episode, arm)) as rig:
+        print(json.dumps(count_alarms(rig, episode, 60 * minutes)))
+
+
+@commands.command()
 def tune(
     seeds: Annotated[int, typer.Option(min=1, max=MAX_SEEDS, help="None of them is ever reported.")] = 100,
-    model: Model = "edge_cloud",
+    model: Model = None,
     jobs: Jobs = None,
 ) -> None:
     """Search each arm's settings, and print them as closed-loop's tuned.json holds them."""
     from mild_lab.bench.arms import tuned_arms
     from mild_lab.bench.tuning import Tuner, histories
-    from mild_runtime.shipped import locate
 
-    arms = [arm for arm in tuned_arms(locate(model, "models")) if arm.acts]
+    arms = [arm for arm in tuned_arms(_site_model(model)) if arm.acts]
     with _processes(jobs) as pool:
         tuner = Tuner(histories(seeds, pool))
     best = {arm.name: tuner.tune(arm, lambda line: print(line, file=sys.stderr)) for arm in arms}
@@ -119,11 +134,10 @@ def planning(
 @commands.command()
 def simulator(
     recordings: Annotated[list[Path] | None, typer.Argument(help="Folders from `mild lab record`.")] = None,
-    model: Model = "edge_cloud",
+    model: Model = None,
 ) -> None:
     """Measure the simulator's speed, and compare it with recordings of the lab."""
     from mild_lab.bench.fidelity import compare, speed
-    from mild_runtime.shipped import locate
 
     if recordings:
         print(compare(recordings).round(2).to_string(), end="\n\n")
@@ -144,6 +158,10 @@ def record(
     recording.record(out, steps, seed)
 
 
+def _site_model(name: str | None) -> Path | None:
+    return locate(name, "models") if name else None
+
+
 def _processes(jobs: int | None) -> Executor:
     # Not forked: onnxruntime's threads would not come along.
     return ProcessPoolExecutor(jobs, get_context("spawn"))
@@ -153,7 +171,6 @@ def _ground(abilene: Path | None, topology: Path | None) -> "Ground":
     from mild_lab.bench.sites import Backbone, LabGround
     from mild_lab.sim.abilene import load_abilene
     from mild_runtime.network.graphml import load_topology
-    from mild_runtime.shipped import locate
 
     if abilene:
         return Backbone(*load_abilene(abilene))

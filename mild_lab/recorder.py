@@ -27,7 +27,7 @@ KPIS = [
     "analytics_tput",
     "telemetry_queue",
 ]
-SETTINGS = {"mode": "observe", "model": None}
+SETTINGS = {"mode": "observe", "model": None, "forecast": False}
 _MAX_RECOVERY_SECONDS = 90
 
 

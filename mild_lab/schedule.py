@@ -42,6 +42,14 @@ def episodes(layout: Layout, seed: int) -> Iterator[Episode]:
             yield _episode(layout, kind, mimic, chance)
 
 
+def mimics(layout: Layout, seed: int) -> Iterator[Episode]:
+    """Every kind at a size that is meant to break nothing."""
+    chance, kinds = random.Random(seed), possible_kinds(layout)
+    while True:
+        for kind in chance.sample(kinds, len(kinds)):
+            yield _episode(layout, kind, KINDS[kind].harmful, chance)
+
+
 def _largest_mimic(kind: str) -> float:
     # Loss is a matter of luck, and a little of it can break the objective.
     return 0.35 if kind == "link_loss" else 0.65

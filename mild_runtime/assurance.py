@@ -77,7 +77,7 @@ class Assurance:
         self.desk = Desk(settings.policy, store, self.fabric, self.situation, self._inputs, self._announce)
         self.steps = self.late_steps = 0
         self.late = False
-        self._scheduler = scheduler
+        self.scheduler = scheduler
         self._forecaster = Forecaster(settings.bundle) if settings.bundle else None
         self._sample = Sample(now)
         self._forecast: Forecast | None = None
@@ -106,7 +106,7 @@ class Assurance:
         settings.check_can_replace(self.settings)
         config = settings.config
         with self.fabric.lock:
-            fresh = Compliance(State.UNKNOWN, "not measured yet", self._scheduler.now())
+            fresh = Compliance(State.UNKNOWN, "not measured yet", self.scheduler.now())
             self._compliance = {
                 name: self._compliance[name] if self.config.intents.get(name) == intent else fresh
                 for name, intent in config.intents.items()
@@ -121,7 +121,7 @@ class Assurance:
             self.fabric.reconfigure(config)
 
     def situation(self) -> Situation:
-        fabric, now = self.fabric, self._scheduler.now()
+        fabric, now = self.fabric, self.scheduler.now()
         return Situation(
             now,
             self.config,
@@ -140,21 +140,21 @@ class Assurance:
             LOG.warning("switch %s is ignored: the topology file is pinned and does not list it", dpid)
             return False
         LOG.info("switch %s connected", self.network.name(dpid))
-        self.network.connect(dpid, ports, self._scheduler.now())
+        self.network.connect(dpid, ports, self.scheduler.now())
         self.fabric.connected(dpid)
         return True
 
     def switch_down(self, dpid: int) -> None:
         LOG.warning("switch %s disconnected", self.network.name(dpid))
-        self.network.disconnect(dpid, self._scheduler.now())
+        self.network.disconnect(dpid, self.scheduler.now())
         self.fabric.disconnected(dpid)
 
     def port_changed(self, end: Endpoint, port: Port | None) -> None:
-        self.network.set_port(end, port, self._scheduler.now())
+        self.network.set_port(end, port, self.scheduler.now())
 
     def packet_in(self, end: Endpoint, frame: bytes, cookie: int) -> bool:
         """True if the packet is ours alone, and other apps are not to see it."""
-        now, port = self._scheduler.now(), self.network.port(end)
+        now, port = self.scheduler.now(), self.network.port(end)
         if probe := frames.read_probe(frame):
             self.sampler.prober.receive(*probe, end, now)
             return True
@@ -168,14 +168,14 @@ class Assurance:
         return cookie & COOKIE_MASK == COOKIE
 
     def probe(self) -> None:
-        self.sampler.prober.tick(self.fabric.listening, self._scheduler.now())
+        self.sampler.prober.tick(self.fabric.listening, self.scheduler.now())
 
     def maintain(self) -> None:
         self.fabric.maintain()
         self.desk.resume()
 
     def age(self) -> None:
-        now = self._scheduler.now()
+        now = self.scheduler.now()
         if self.fabric.hands_off:
             self.network.assume_declared_links(now)
         self.network.age(now)
@@ -184,7 +184,7 @@ class Assurance:
         self._review(now)
 
     def step(self) -> None:
-        started = self._scheduler.now()
+        started = self.scheduler.now()
         sample = self.sampler.sample()
         worst_delay_ms = max((health.delay_ms or 0 for health in sample.health.values()), default=0)
         self.fabric.drain_s = min(DRAIN_S + worst_delay_ms / 1e3, _MAX_DRAIN_S)
@@ -226,7 +226,7 @@ class Assurance:
                 sample.kpis.get(self.config.column(name, intent.objective.kpi), _UNMEASURED)
                 if intent.objective
                 else None,
-                name in alerting,
+                name in alerting and name not in self.settings.suspended,
                 self._compliance[name],
                 sample.time,
             )

@@ -97,7 +97,7 @@ class YamlFile:
         try:
             return model.model_validate(self._data, context={"folder": self.path.parent})
         except ValidationError as error:
-            faults = [self.fault(*_explain(detail)) for detail in error.errors()[:20]]
+            faults = [self.fault(*explain(detail)) for detail in error.errors()[:20]]
             raise InputError("\n".join(map(str, faults))) from None
 
     def fault(self, place: Place, cause: object) -> InputError:
@@ -155,7 +155,7 @@ def _children(node: yaml.Node | None) -> Iterator[tuple[str, yaml.Node, yaml.Nod
         yield from ((str(index), child, child) for index, child in enumerate(node.value))
 
 
-def _explain(detail: Any) -> tuple[Place, str]:
+def explain(detail: Any) -> tuple[Place, str]:
     error = detail.get("ctx", {}).get("error")
     if isinstance(error, ValueError):
         return (*detail["loc"], *getattr(error, "place", ())), str(error)

@@ -90,7 +90,13 @@ class Arm:
         for name, alarm in alarms.items():
             traffic = intents[name]["traffic"]
             intents[f"{name}_alarm"] = {"objective": alarm, "for": self.knobs["hold"], "traffic": traffic}
-        return base | {"mode": "propose", "model": None, "kpis": kpis, "intents": intents}
+        return base | {
+            "mode": "propose",
+            "forecast": self.name == "mild",
+            "model": None,
+            "kpis": kpis,
+            "intents": intents,
+        }
 
     def trends(self, base: Content) -> dict[str, Trend]:
         """The simulator's stand-ins for the queries that `config` adds."""
@@ -100,17 +106,7 @@ class Arm:
         }
 
     def bundle(self) -> Bundle | None:
-        if not self.model:
-            return None
-        bundle, level = _load_bundle(self.model), self.knobs.get("threshold")
-        if level is None:
-            return bundle
-        rule = {"threshold": level, "join": level, "release": 0.8 * level}
-        thresholds = {
-            intent: [each.model_copy(update=rule) for each in rules]
-            for intent, rules in bundle.manifest.thresholds.items()
-        }
-        return replace(bundle, manifest=bundle.manifest.model_copy(update={"thresholds": thresholds}))
+        return _load_bundle(self.model) if self.model else None
 
     def _extrapolated(self, base: Content) -> dict[str, Objective]:
         watched = list(base["intents"].items())[: round(self.knobs.get("intents", 0))]
@@ -120,10 +116,11 @@ class Arm:
 _load_bundle = cache(load_bundle)
 
 
-def tuned_arms(model: Path, threshold: float | None = None) -> list[Arm]:
-    manifest, config = _load_bundle(model).manifest, lab_site().settings().config
-    if foreign := {*manifest.kpis, *manifest.intents}.difference(config.columns, config.intents):
-        raise InputError(f"{model} is not a model of the lab, which has no {', '.join(sorted(foreign))}")
+def tuned_arms(model: Path | None = None) -> list[Arm]:
+    """The `mild` arm has the general model, unless it is given a site model."""
+    if model:
+        manifest, config = _load_bundle(model).manifest, lab_site().settings().config
+        if foreign := {*manifest.kpis, *manifest.intents}.difference(config.columns, config.intents):
+            raise InputError(f"{model} is not a model of the lab, which has no {', '.join(sorted(foreign))}")
     knobs = json.loads(TUNED.read_bytes())
-    knobs["mild"] |= {} if threshold is None else {"threshold": threshold}
     return [Arm(name, knobs.get(name, {}), model if name == "mild" else None) for name in KNOBS]

@@ -24,11 +24,12 @@ _WARM_UP_STEPS = 15
 _TIMED_ROUNDS, _QUIET_STEPS, _FAULTY_STEPS = 10, 200, 100
 
 
-def speed(model: Path) -> float:
+def speed(model: Path | None) -> float:
     """With the model, through a congestion every five minutes that is foreseen, rerouted and released."""
     site = lab_site()
     simulation = Simulation(
-        World(site.layout, 0), replace(site.settings(mode="auto"), bundle=load_bundle(model))
+        World(site.layout, 0),
+        replace(site.settings(mode="auto"), bundle=load_bundle(model) if model else None),
     )
     started = time.process_time()
     for _ in range(_TIMED_ROUNDS):

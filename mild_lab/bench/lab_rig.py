@@ -2,8 +2,8 @@
 
 import re
 import tempfile
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from mild_lab.faults import Fault
 from mild_lab.lab import Lab, running_lab
 from mild_lab.labels import Row
 from mild_lab.waiting import wait_for
-from mild_runtime.forecast.bundle import MODEL_FILE, save_bundle
 from mild_runtime.remediation.remediation import Remediation
 
 _DROPPED_BYTES = re.compile(r"^0: packet_count:\d+ byte_count:(\d+)", re.MULTILINE)
@@ -26,6 +25,7 @@ _STEPS_A_METER_READING = 10
 
 class LabRig:
     def __init__(self, lab: Lab) -> None:
+        self.faults = lab.faults
         self._lab = lab
         self._step = 0
         self._row: Row = {}
@@ -47,7 +47,7 @@ class LabRig:
 
     def start(self, faults: Iterable[Fault], cut: str | None) -> None:
         for fault in faults:
-            self._lab.faults.inject(fault)
+            self.faults.inject(fault)
         if cut:
             self._lab.bed.wire(cut).set_up(False)
 
@@ -60,6 +60,9 @@ class LabRig:
 
     def remediations(self) -> list[Remediation]:
         return [Remediation.model_validate(each) for each in self._lab.rest.items("remediations")]
+
+    def incident_count(self) -> int:
+        return len(self._lab.rest.items("incidents?limit=1000"))
 
     def limited_bits(self) -> float:
         """Read as the trial goes, because a meter's counters go when it is released."""
@@ -74,14 +77,17 @@ class LabRig:
         return sample if sample["t"] > self._step else None
 
 
-def run_in_lab(episode: Episode, arm: Arm) -> Trial:
+@contextmanager
+def lab_rig(episode: Episode, arm: Arm) -> Iterator[LabRig]:
     with tempfile.TemporaryDirectory(prefix="mild-bench-") as name:
         folder = Path(name)
         (folder / "topology.yaml").write_text(yaml.safe_dump(episode.site.topology, sort_keys=False))
-        config = arm.config(episode.site.config)
-        if arm.model and (bundle := arm.bundle()):
-            save_bundle(folder / "model", bundle.manifest, (arm.model / MODEL_FILE).read_bytes())
-            config["model"] = str(folder / "model")
+        config = arm.config(episode.site.config) | {"model": arm.model and str(arm.model.absolute())}
         with running_lab(folder / "topology.yaml", folder / "lab", config) as lab:
             lab.faults.set_background(*episode.background)
-            return play(LabRig(lab), episode, arm)
+            yield LabRig(lab)
+
+
+def run_in_lab(episode: Episode, arm: Arm) -> Trial:
+    with lab_rig(episode, arm) as rig:
+        return play(rig, episode, arm)

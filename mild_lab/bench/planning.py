@@ -27,7 +27,7 @@ def time_planning(ground: Ground, seeds: range) -> dict[str, dict[str, float]]:
 
 def _time_once(ground: Ground, chance: random.Random) -> tuple[float, float]:
     site = ground.site(chance, detour=True)
-    settings = site.settings(mode="propose")
+    settings = site.settings(mode="propose", forecast=False)
     simulation = Simulation(World(site.layout, chance.getrandbits(64)), settings)
     simulation.world.inject(_LOSS)
     assurance = simulation.assurance

@@ -23,7 +23,9 @@ _QUIET_STEPS, _LINGER_STEPS = (12, 30), (2, 10)
 def record(out: Path, steps: int, seed: int) -> None:
     """Its seeds are apart from those that the benchmark tunes on or reports."""
     site, chance = lab_site(), random.Random(f"training/{seed}")
-    simulation = Simulation(World(site.layout, chance.getrandbits(64)), site.settings(mode="observe"))
+    simulation = Simulation(
+        World(site.layout, chance.getrandbits(64)), site.settings(mode="observe", forecast=False)
+    )
     rows: list[Row] = []
     events: dict[str, list[object]] = {name: [] for name in site.goals}
 

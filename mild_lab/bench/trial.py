@@ -9,6 +9,7 @@ from typing import Protocol
 from mild_lab.bench.arms import Arm
 from mild_lab.bench.scenarios import Episode
 from mild_lab.faults import Fault
+from mild_lab.injector import Injector
 from mild_lab.labels import Goal, Row
 from mild_lab.sim.simulation import Simulation
 from mild_lab.sim.world import World
@@ -20,6 +21,9 @@ _MAX_REMEDIATIONS = 1000
 
 
 class Rig(Protocol):
+    @property
+    def faults(self) -> Injector | World: ...
+
     def step(self) -> Row:
         """Waits for the controller's next step, and gives its KPIs."""
 
@@ -31,6 +35,8 @@ class Rig(Protocol):
         """A refusal is not an error: the controller suggests again if it has cause."""
 
     def remediations(self) -> list[Remediation]: ...
+
+    def incident_count(self) -> int: ...
 
     def limited_bits(self) -> float:
         """What meters have dropped."""
@@ -89,7 +95,7 @@ def violations(goal: Goal, rows: Mapping[int, Row]) -> list[int]:
 class SimulatedRig:
     def __init__(self, episode: Episode, arm: Arm) -> None:
         site = episode.site
-        self._world = World(site.layout, episode.luck, site.demand)
+        self.faults = self._world = World(site.layout, episode.luck, site.demand)
         self._world.set_background(*episode.background)
         settings = replace(site.settings(**arm.config(site.config)), bundle=arm.bundle())
         derived = {name: trend.follower() for name, trend in arm.trends(site.config).items()}
@@ -115,6 +121,9 @@ class SimulatedRig:
 
     def remediations(self) -> list[Remediation]:
         return self.assurance.store.remediations(None, None, _MAX_REMEDIATIONS)
+
+    def incident_count(self) -> int:
+        return self.assurance.store.last_incident_id()
 
     def limited_bits(self) -> float:
         return sum(stream.metered for stream in self._world.network.streams)

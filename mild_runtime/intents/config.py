@@ -102,7 +102,9 @@ class Config(Section):
     step: Annotated[Duration, AfterValidator(_sensible_step)] = 5.0
     mode: Annotated[Mode, BeforeValidator(any_case)] = Mode.PROPOSE
     network: NetworkSection = NetworkSection()
+    forecast: bool = True
     model: str | None = None
+    """A site model. The general model covers the intents that it does not."""
     policy: str | None = None
     prometheus: Server | None = None
     webhook: Url | None = None
@@ -131,10 +133,10 @@ class Config(Section):
         for name in self.limitable.keys() & self.intents.keys():
             raise Misplaced(["limitable", name], "is already the name of an intent")
         for name, intent in self.intents.items():
-            self._check_intent(name, intent)
+            self.check_intent(name, intent)
         return self
 
-    def _check_intent(self, name: str, intent: Intent) -> None:
+    def check_intent(self, name: str, intent: Intent) -> None:
         named = [("context", kpi) for kpi in intent.context]
         for key, kpi in [("objective", intent.objective.kpi), *named] if intent.objective else named:
             if kpi in self.kpis:

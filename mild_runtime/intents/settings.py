@@ -25,6 +25,8 @@ class Settings:
     description: Description = field(default_factory=Description)
     policy: Policy = field(default_factory=load_policy)
     bundle: Bundle | None = None
+    suspended: frozenset[str] = frozenset()
+    """Intents that are neither judged nor capped for now."""
 
     def check_can_replace(self, running: "Settings") -> None:
         fixed = {

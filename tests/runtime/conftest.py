@@ -78,8 +78,12 @@ class Operator:
 @pytest.fixture
 def operate(tmp_path):
     def operate(policy=None, edit=lambda config: None, link_delays=(), **keys):
-        """With measured compliance alone, unless a model is asked for."""
-        config = yaml.safe_load(locate("lab/mild.yaml", "topology").read_text()) | {"model": None, **keys}
+        """With measured compliance alone, unless `model` is given: a name, or None for the general one."""
+        config = yaml.safe_load(locate("lab/mild.yaml", "topology").read_text()) | {
+            "model": None,
+            "forecast": "model" in keys,
+            **keys,
+        }
         config["network"]["file"] = str(TOPOLOGY)
         edit(config)
         if policy:
