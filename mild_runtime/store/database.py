@@ -1,5 +1,7 @@
 """Incidents, remediations, the audit log and the discovered network, in SQL."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -38,10 +40,10 @@ class Store:
     def __init__(self, url: str) -> None:
         schema = sa.MetaData()
         try:
-            self._engine = sa.create_engine(url)
-            if self._engine.name == "sqlite":
-                _make_durable(self._engine)
-            with self._engine.begin() as connection:
+            self.engine = sa.create_engine(url)
+            if self.engine.name == "sqlite":
+                _make_durable(self.engine)
+            with self.engine.begin() as connection:
                 config = Config(attributes={"connection": connection})
                 config.set_main_option(
                     "script_location", str(Path(__file__).parent / "migrations").replace("%", "%%")
@@ -52,6 +54,7 @@ class Store:
             raise InputError("the database was written by a newer release; upgrade, or use another") from None
         except (sa.exc.SQLAlchemyError, ImportError) as error:
             raise InputError(f"cannot open the database: {getattr(error, 'orig', None) or error}") from None
+        self.tables = schema.tables
         self._facts, self._audit = schema.tables["facts"], schema.tables["audit"]
         self._incidents, self._remediations = schema.tables["incidents"], schema.tables["remediations"]
         self._inputs = schema.tables["inputs"]
@@ -59,14 +62,27 @@ class Store:
         """Counts the controllers that have opened this state."""
         self.save_fact("generation", str(self.generation))
 
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """The transaction of every write: all of it is kept, or none."""
+        with self.engine.begin() as connection:
+            yield connection
+
+    def log(
+        self, connection: sa.Connection, now: float, actor: str, subject: str, event: str, note: str | None
+    ) -> None:
+        """An audit entry, in the transaction of the change that it records."""
+        entry = {"time": now, "actor": actor, "subject": subject, "event": str(event), "note": note}
+        connection.execute(self._audit.insert(), entry)
+
     def fact(self, name: str) -> str | None:
         return next(
             iter(self._scalars(sa.select(self._facts.c.body).where(self._facts.c.name == name))), None
         )
 
     def save_fact(self, name: str, body: str) -> None:
-        with self._engine.begin() as connection:
-            _put(connection, self._facts, {"name": name, "body": body})
+        with self.writing() as connection:
+            put(connection, self._facts, {"name": name, "body": body})
 
     def network(self) -> Snapshot | None:
         body = self.fact("network")
@@ -77,8 +93,8 @@ class Store:
 
     def save_incident(self, incident: Incident) -> None:
         row = {"id": incident.id, "state": incident.state.value, "body": incident.model_dump_json()}
-        with self._engine.begin() as connection:
-            _put(connection, self._incidents, row)
+        with self.writing() as connection:
+            put(connection, self._incidents, row)
 
     def incident(self, number: int) -> Incident:
         return self._one(Incident, self._incidents, number)
@@ -106,10 +122,9 @@ class Store:
             and (remediation.ended_at or remediation.approved_at).timestamp(),
             "body": remediation.model_dump_json(),
         }
-        entry = {"time": now, "actor": actor, "subject": f"remediation {remediation.id}", "note": note}
-        with self._engine.begin() as connection:
-            _put(connection, self._remediations, row)
-            connection.execute(self._audit.insert(), entry | {"event": remediation.state.value})
+        with self.writing() as connection:
+            put(connection, self._remediations, row)
+            self.log(connection, now, actor, f"remediation {remediation.id}", remediation.state, note)
             if inputs:
                 connection.execute(self._inputs.insert(), {"id": remediation.id, "body": inputs})
                 connection.execute(
@@ -131,11 +146,10 @@ class Store:
         fact: tuple[str, str] | None = None,
     ) -> None:
         """An audit entry, with the fact that it changes, if any."""
-        entry = {"time": now, "actor": actor, "subject": subject, "event": str(event), "note": note}
-        with self._engine.begin() as connection:
-            connection.execute(self._audit.insert(), entry)
+        with self.writing() as connection:
+            self.log(connection, now, actor, subject, event, note)
             if fact:
-                _put(connection, self._facts, {"name": fact[0], "body": fact[1]})
+                put(connection, self._facts, {"name": fact[0], "body": fact[1]})
 
     def remediation(self, number: int) -> Remediation:
         return self._one(Remediation, self._remediations, number)
@@ -167,7 +181,7 @@ class Store:
         query = (
             self._audit.select().where(*_page(self._audit, None, before)).order_by(self._audit.c.id.desc())
         )
-        with self._engine.connect() as connection:
+        with self.engine.connect() as connection:
             rows = connection.execute(query.limit(limit)).mappings().all()
         return [AuditEntry.model_validate({**row, "time": moment(row["time"])}) for row in rows]
 
@@ -184,7 +198,7 @@ class Store:
         return [kind.model_validate_json(body) for body in self._scalars(query)]
 
     def _scalars(self, query: Any) -> list[Any]:
-        with self._engine.connect() as connection:
+        with self.engine.connect() as connection:
             return list(connection.scalars(query))
 
 
@@ -192,7 +206,8 @@ def _page(table: sa.Table, state: str | None, before: int | None) -> list[Any]:
     return [*([table.c.state == str(state)] if state else []), *([table.c.id < before] if before else [])]
 
 
-def _put(connection: sa.Connection, table: sa.Table, row: dict[str, Any]) -> None:
+def put(connection: sa.Connection, table: sa.Table, row: dict[str, Any]) -> None:
+    """Inserts or replaces, in a table whose key is one column."""
     (key,) = table.primary_key
     if not connection.execute(table.update().where(key == row[key.name]), row).rowcount:
         connection.execute(table.insert(), row)
