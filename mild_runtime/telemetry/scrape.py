@@ -12,7 +12,7 @@ from prometheus_client.samples import Sample
 
 from mild_runtime.telemetry.declarations import Kpi
 from mild_runtime.telemetry.fetch import Fetcher, Reply, give_way
-from mild_runtime.telemetry.reading import NoData, Reading
+from mild_runtime.telemetry.reading import NEEDS_SECOND_SCRAPE, NO_OBSERVATIONS, NO_RATIO, NoData, Reading
 
 MAX_LINES, MAX_LINE_LENGTH = 50_000, 16_000
 _BLOCK = 16_000
@@ -87,7 +87,7 @@ class _Rates:
         while len(history) > 2 and now - history[1][0] >= 0.95 * self._window:
             history.popleft()
         if len(history) < 2:
-            raise NoData("the counter has restarted" if restarted else "a rate needs a second scrape")
+            raise NoData("the counter has restarted" if restarted else NEEDS_SECOND_SCRAPE)
         then, before = history[0]
         return {key: (value - before.get(key, 0)) / (now - then) for key, value in values.items()}
 
@@ -135,7 +135,7 @@ class _Formula:
             except NoData as reason:
                 lack = lack or reason  # The other counter must still see this scrape.
         if lack or terms[1] == 0:
-            raise lack or NoData(f"{bottom[0]} is zero, so there is no ratio")
+            raise lack or NoData(NO_RATIO)
         return terms[0] / terms[1]
 
     def _term(self, role: str, page: Exposition, name: str, labels: dict[str, str], now: float) -> float:
@@ -182,7 +182,7 @@ def histogram_quantile(quantile: float, rates: Mapping[_Labels, float]) -> float
     except (KeyError, ValueError):
         raise NoData("a bucket has no numeric `le` label") from None
     if not counts.get(math.inf) or len(counts) < 2:
-        raise NoData("the histogram has no observations in the window")
+        raise NoData(NO_OBSERVATIONS)
     rank, lower, below = quantile * counts[math.inf], min(0.0, *counts), 0.0
     for upper, count in sorted(counts.items())[:-1]:
         if count >= rank and count > below:

@@ -1,0 +1,1 @@
+"""Whether the KPI sources and the switches are fit for assurance."""
