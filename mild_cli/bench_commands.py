@@ -141,7 +141,7 @@ def simulator(
 
     if recordings:
         print(compare(recordings).round(2).to_string(), end="\n\n")
-    print(f"{speed(locate(model, 'models')):.0f} simulated seconds for each second of CPU")
+    print(f"{speed(_site_model(model)):.0f} simulated seconds for each second of CPU")
 
 
 @commands.command()

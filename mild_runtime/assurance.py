@@ -10,7 +10,9 @@ from sqlalchemy.exc import SQLAlchemyError
 from mild_runtime.findings import Finding, conflicts, interference
 from mild_runtime.forecast.forecaster import Explanation, Forecast, Forecaster
 from mild_runtime.incidents.incident import Incident
+from mild_runtime.incidents.silences import Silences
 from mild_runtime.incidents.tracker import Tracker
+from mild_runtime.intents.catalogue import Catalogue
 from mild_runtime.intents.compliance import Compliance, State, assess
 from mild_runtime.intents.settings import Settings
 from mild_runtime.network import frames
@@ -59,8 +61,10 @@ class Assurance:
         other_apps: Collection[str] = (),
     ) -> None:
         now = scheduler.now()
+        self.catalogue = Catalogue(store, settings.config, scheduler.now)
+        self.settings = settings = self.catalogue.merged(settings)
         self.config = config = settings.config
-        self.settings = settings
+        self.silences = Silences(store)
         self.store = store
         self.network = Network(settings.description, store.network(), now)
         self.network.await_switches(now)
