@@ -2,15 +2,18 @@
 
 import errno
 import logging
+import os
 import resource
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
 import eventlet
 import eventlet.wsgi
+from eventlet.green import ssl
 from ryu import cfg
 from ryu.lib import hub
 
@@ -34,7 +37,13 @@ def set_openflow_defaults() -> None:
 def claim_openflow_address() -> str:
     """Eventlet listens with SO_REUSEPORT, so a second controller would silently take half the switches."""
     host = cfg.CONF.ofp_listen_host
-    tls = cfg.CONF.ctl_privkey and cfg.CONF.ctl_cert
+    if bool(cfg.CONF.ctl_privkey) != bool(cfg.CONF.ctl_cert) or (cfg.CONF.ca_certs and not cfg.CONF.ctl_cert):
+        # Ryu would fall back to plain TCP without a word.
+        raise InputError("OpenFlow over TLS takes both --ctl-cert and --ctl-privkey")
+    if tls := bool(cfg.CONF.ctl_cert):
+        _tls_context(cfg.CONF.ctl_cert, cfg.CONF.ctl_privkey, "--ctl-cert and --ctl-privkey")
+        if not cfg.CONF.ca_certs:
+            LOG.warning("any switch may connect over TLS; admit only your own with --ca-certs")
     port = (cfg.CONF.ofp_ssl_listen_port if tls else cfg.CONF.ofp_tcp_listen_port) or 6653
     if "/" not in host:
         _listen(host, port, "OpenFlow", "--ofp-tcp-listen-port").close()
@@ -49,7 +58,21 @@ def listen_http(address: str) -> Any:
         port = None
     if port is None:
         raise InputError(f"MILD_LISTEN: {address!r} is not a host and a port, such as 127.0.0.1:8080")
-    return _listen(host, port, "HTTP", "MILD_LISTEN")
+    tls = _http_tls()
+    listener = _listen(host, port, "HTTP", "MILD_LISTEN")
+    if tls:
+        return tls.wrap_socket(listener, server_side=True)
+    if not ip_address(listener.getsockname()[0]).is_loopback:
+        LOG.warning("tokens cross the network in the clear; set MILD_TLS_CERT and MILD_TLS_KEY")
+    return listener
+
+
+def http_url(listener: Any) -> str:
+    """As a client on this machine would write it."""
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    scheme = "https" if isinstance(listener, ssl.SSLSocket) else "http"
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
 def serve_http(listener: Any, app: Any) -> None:
@@ -57,7 +80,47 @@ def serve_http(listener: Any, app: Any) -> None:
     quiet = logging.getLogger("eventlet.wsgi")
     quiet.setLevel(logging.WARNING)
     listener.accept = _surviving(listener.accept)
-    eventlet.wsgi.server(listener, app, log=quiet, log_output=False, socket_timeout=60, debug=False)
+    eventlet.wsgi.server(
+        listener,
+        app,
+        log=quiet,
+        log_output=False,
+        protocol=_Http,
+        minimum_chunk_size=1,  # Or events would wait in a buffer.
+        socket_timeout=60,
+        debug=False,
+    )
+
+
+class _Http(eventlet.wsgi.HttpProtocol):
+    def handle_one_request(self) -> None:
+        # A client whose next request is always waiting would otherwise keep the steps from running.
+        eventlet.sleep(0)
+        try:
+            super().handle_one_request()
+        except OSError as error:
+            LOG.debug("an HTTP connection failed: %s", error)
+            self.close_connection = 1
+
+
+def _http_tls() -> Any:
+    certificate, key = os.environ.get("MILD_TLS_CERT"), os.environ.get("MILD_TLS_KEY")
+    if key and not certificate:
+        raise InputError("MILD_TLS_KEY needs MILD_TLS_CERT beside it")
+    return _tls_context(certificate, key or None, "MILD_TLS_CERT and MILD_TLS_KEY") if certificate else None
+
+
+def _tls_context(certificate: str, key: str | None, settings: str) -> Any:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(certificate, key, password="")  # Without one, OpenSSL would prompt.
+    except OSError as error:
+        unfit = "they must be a PEM certificate and its own key, without a passphrase"
+        why = unfit if isinstance(error, ssl.SSLError) else error.strerror
+        raise InputError(
+            f"{settings}: cannot use {certificate} with {key or 'the key in it'}: {why}"
+        ) from None
+    return context
 
 
 def _surviving(accept: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,80 +1,85 @@
-"""The HTTP application: the token that guards /api, errors, health checks and metrics."""
+"""The HTTP application, assembled."""
 
-import hmac
-import logging
-from importlib.metadata import version
+import codecs
+from pathlib import Path
 from typing import Any
 
-from apiflask import APIFlask, HTTPError, HTTPTokenAuth
-from flask import Response
-from sqlalchemy.exc import SQLAlchemyError
+from apiflask import APIFlask
+from flask import Response, request
+from flask.json.provider import JSONProvider
+from pydantic_core import from_json, to_json
 
+from mild_runtime.access.tokens import Tokens
 from mild_runtime.assurance import Assurance
-from mild_runtime.errors import InputError
-from mild_runtime.northbound.metrics import Metrics
-from mild_runtime.northbound.resources import resources
-from mild_runtime.northbound.schemas import Health
-from mild_runtime.remediation.desk import Refused
-from mild_runtime.store.database import NotFound
+from mild_runtime.northbound import (
+    audit,
+    configuration,
+    events,
+    health,
+    incidents,
+    intents,
+    maintenance,
+    remediations,
+    silences,
+    status,
+    tokens,
+    topology,
+)
+from mild_runtime.northbound.guard import Guard, is_guarded
+from mild_runtime.northbound.problems import MAX_BODY_BYTES, report_problems
+from mild_runtime.northbound.reference import describe
 
-LOG = logging.getLogger(__name__)
-
-_MAX_BODY_BYTES = 1_000_000
+PREFIX = "/api/v1"
 
 
-def create_api(assurance: Assurance, token: str) -> APIFlask:
-    app = APIFlask(__name__, "MILD Assurance", version("mild-assurance"), docs_path=None, static_folder=None)  # type: ignore[arg-type]
-    app.config.update(OPENAPI_VERSION="3.1.0", MAX_CONTENT_LENGTH=_MAX_BODY_BYTES)
-    app.json.sort_keys = False  # type: ignore[attr-defined]
-    auth = HTTPTokenAuth()
+class _Json(JSONProvider):
+    """Pydantic's parser is the faster, and refuses deep nesting, NaN and half characters."""
 
-    @auth.verify_token
-    def actor(offered: str | None) -> str | None:
-        return "admin" if hmac.compare_digest((offered or "").encode(), token.encode()) else None
+    def dumps(self, obj: Any, **kwargs: Any) -> str:
+        return to_json(obj, inf_nan_mode="null").decode()
 
-    app.register_blueprint(resources(assurance, auth))
-    _add_health(app, assurance)
-    for kind, status in ((NotFound, 404), (InputError, 422)):
-        app.register_error_handler(kind, lambda error, status=status: ({"message": str(error)}, status))
+    def loads(self, s: str | bytes, **kwargs: Any) -> Any:
+        text = s.removeprefix(codecs.BOM_UTF8) if isinstance(s, bytes) else s
+        return from_json(text or "{}", allow_inf_nan=False)
 
-    @app.errorhandler(Refused)
-    def refused(error: Refused) -> tuple[dict[str, Any], int]:
-        instead = error.instead.model_dump(mode="json") if error.instead else None
-        return {"message": str(error), "suggestion": instead}, 409
 
-    @app.errorhandler(SQLAlchemyError)
-    def store_failed(error: SQLAlchemyError) -> tuple[dict[str, str], int]:
-        LOG.error("the database failed: %s", getattr(error, "orig", error))
-        return {"message": "the database cannot be used just now; the log says why"}, 503
-
+def create_api(assurance: Assurance, admin_secret: str, config_file: Path | None = None) -> APIFlask:
+    without: Any = dict.fromkeys(("static_folder", "docs_oauth2_redirect_path"))
+    app = APIFlask(__name__, "MILD Assurance", status.VERSION, **without)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
+    app.json = _Json(app)
+    app.url_map.merge_slashes = False
+    known = Tokens(assurance.store, admin_secret)
+    app.before_request(Guard(known, assurance.scheduler.now).check)
+    app.after_request(_make_cacheable)
+    report_problems(app)
+    describe(app)
+    for resource in (
+        status.blueprint(assurance),
+        intents.blueprint(assurance),
+        incidents.blueprint(assurance),
+        remediations.blueprint(assurance),
+        silences.blueprint(assurance),
+        maintenance.blueprint(assurance),
+        topology.blueprint(assurance),
+        events.blueprint(assurance, known),
+        audit.blueprint(assurance),
+        configuration.blueprint(assurance, config_file),
+        tokens.blueprint(assurance, known),
+    ):
+        app.register_blueprint(resource, url_prefix=PREFIX)
+    app.register_blueprint(health.blueprint(assurance))
     return app
 
 
-def _add_health(app: APIFlask, assurance: Assurance) -> None:
-    metrics = Metrics(assurance)
-
-    @app.get("/healthz")
-    @app.output(Health)
-    def alive() -> Health:
-        """The process answers."""
-        return Health(status="ok")
-
-    @app.get("/readyz")
-    @app.output(Health)
-    @app.doc(responses={503: "Not ready, and why"})
-    def ready() -> Health:
-        """Steps are running, and there are connected switches, all holding our rules."""
-        situation = assurance.situation()
-        connected = [dpid for dpid, switch in assurance.network.switches.items() if switch.connected]
-        if not assurance.steps or situation.now - situation.sample.time > 3 * assurance.config.step + 10:
-            raise HTTPError(503, "no step has run lately")
-        if not connected:
-            raise HTTPError(503, "no switch is connected")
-        if behind := sum(not assurance.fabric.in_sync(dpid) for dpid in connected):
-            raise HTTPError(503, f"{behind} of {len(connected)} switches are not in sync")
-        return Health(status="ready")
-
-    @app.get("/metrics")
-    def scrape() -> Response:
-        """Metrics in Prometheus's text format."""
-        return Response(metrics.text(), content_type="text/plain; version=0.0.4; charset=utf-8")
+def _make_cacheable(response: Response) -> Response:
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    if not is_guarded(request.path):
+        return response
+    response.headers["Cache-Control"] = "no-store"
+    if request.method in ("GET", "HEAD") and response.status_code == 200 and not response.is_streamed:
+        response.headers["Cache-Control"] = "private, no-cache"
+        response.add_etag()
+        if request.if_none_match.contains_weak(str(response.get_etag()[0])):
+            response.status_code = 304
+    return response

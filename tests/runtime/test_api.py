@@ -1,85 +1,168 @@
-"""What every route promises, and the webhook."""
+"""What every route promises: tokens and roles, limits, problems, paging and ETags."""
 
 import json
+import logging
 import re
-import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from mild_runtime.incidents.incident import Incident
-from mild_runtime.northbound.webhook import Webhook
+import pytest
+
+from mild_runtime.access.rates import BURST, PER_SECOND, RateLimit
+from mild_runtime.northbound.api import create_api
+from mild_runtime.records import moment
+
+ROLES = ["viewer", "approver", "admin"]
+# Written out, so that a route that is given too weak a role fails here.
+FOR_APPROVERS = re.compile(
+    r"/api/v1/(pause|resume|(maintenance|silences|remediations).*|intents/.*/(suspend|resume)|incidents/.*/verdict)"
+)
 
 
-def test_every_api_route_needs_the_token_and_is_documented(operate):
+def bearer(secret):
+    return {"Authorization": f"Bearer {secret}"}
+
+
+def issue(site, name, role, **more):
+    return bearer(site.call("POST", "tokens", json={"name": name, "role": role, **more}).json["secret"])
+
+
+def test_every_api_route_refuses_a_missing_or_weaker_token_and_is_documented(operate):
     site = operate()
+    tokens = {role: issue(site, f"a-{role}", role) for role in ROLES}
     documented = site.client.get("/openapi.json").json["paths"]
-    rules = [rule for rule in site.client.application.url_map.iter_rules() if rule.rule.startswith("/api")]
-    assert len(rules) > 10
-    for rule in rules:
-        (method,) = rule.methods - {"HEAD", "OPTIONS"}
-        assert documented[re.sub(r"<\w+:(\w+)>", r"{\1}", rule.rule)][method.lower()]["security"]
-        for header in (
-            {},
-            {"Authorization": "Bearer "},
-            {"Authorization": "Bearer é"},
-            {"Authorization": "Bearer a=b"},
-        ):
-            assert (
-                site.client.open(re.sub("<.*?>", "1", rule.rule), method=method, headers=header).status_code
-                == 401
-            )
+    rules = list(site.client.application.url_map.iter_rules())
+    routes = [(rule.rule, method) for rule in rules for method in rule.methods - {"HEAD", "OPTIONS"}]
+    assert {method for rule, method in routes if not rule.startswith("/api")} == {"GET"}
+    guarded = [(rule, method) for rule, method in routes if rule.startswith("/api")]
+    assert len(guarded) > 40
+    for rule, method in guarded:
+        assert documented[re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", rule)][method.lower()]["security"]
+        path = re.sub("<.*?>", "1", rule)
+        for header in ({}, bearer(""), bearer("é"), bearer("a=b"), {"Authorization": f"Basic {site.token}"}):
+            assert site.client.open(path, method=method, headers=header).status_code == 401
+        needed = "viewer" if method == "GET" else "approver" if FOR_APPROVERS.fullmatch(rule) else "admin"
+        needed = "admin" if "/tokens" in rule else needed
+        for role in ROLES[:2]:
+            with site.client.open(path, method=method, headers=tokens[role]) as answer:
+                assert (answer.status_code == 403) == (ROLES.index(role) < ROLES.index(needed)), (rule, role)
     assert [site.client.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
 
 
-def test_bad_requests_name_their_fault(operate):
+def test_a_token_names_the_actor_outlives_a_restart_and_is_never_stored_or_logged(operate, caplog):
+    caplog.set_level(logging.DEBUG, "mild_runtime")
     site = operate()
-    for path in ("incidents/9", f"remediations/{10**30}", "remediations/9/replay", "intents/nobody"):
-        answer = site.call("GET", path)
-        assert answer.status_code == 404 and "there is no" in answer.json["message"]
-    for query in ("limit=0", "state=odd", "colour=red"):
-        answer = site.call("GET", f"incidents?{query}")
-        assert answer.status_code == 422 and query.split("=")[0] in answer.text
+    on_call = issue(site, "on-call", "approver")
+    assert site.call("POST", "tokens", json={"name": "Controller", "role": "admin"}).status_code == 409
+    site.restart()
+    assert site.client.post("/api/v1/pause", headers=on_call).json == {"paused": True}
+    assert site.get("audit?event=paused")[0]["actor"] == "on-call"
+    with site.assurance.store.engine.connect() as connection:
+        database = "\n".join(connection.connection.iterdump())
+    seen = database + caplog.text + site.call("GET", "tokens").text + site.client.get("/metrics").text
+    assert on_call["Authorization"][7:] not in seen and site.token not in seen
+    assert site.call("DELETE", "tokens/on-call").status_code == 204
+    assert site.client.get("/api/v1/whoami", headers=on_call).status_code == 401
 
 
-def test_lists_are_paged_newest_first(operate):
+def test_a_token_expires_and_the_first_one_stays_revoked_until_its_file_is_replaced(operate):
     site = operate()
-    for verb in ("pause", "resume") * 3:
-        site.call("POST", verb)
-    assert [each["id"] for each in site.get("audit?limit=2&before=5")] == [4, 3]
+    brief = issue(site, "brief", "viewer", expires_at=moment(site.simulation.clock.now() + 2).isoformat())
+    assert site.client.get("/api/v1/whoami", headers=brief).json["name"] == "brief"
+    site.run(3)
+    assert site.client.get("/api/v1/whoami", headers=brief).status_code == 401
+    site.call("DELETE", "tokens/admin")
+    site.attach()
+    assert site.call("GET", "whoami").status_code == 401
+    client = create_api(site.assurance, "another").test_client()
+    assert client.get("/api/v1/whoami", headers=bearer("another")).json["role"] == "admin"
 
 
-def test_metrics_pass_promtool_whatever_the_names(operate):
-    name = 'a "b" \\ c'
-    odd = {"objective": "reachable", "traffic": {"to": "10.0.0.52"}}
-    site = operate(edit=lambda config: config["intents"].update({name: odd}))
-    text = site.client.get("/metrics").text
-    checked = subprocess.run(["promtool", "check", "metrics"], input=text, text=True, capture_output=True)
-    # The port rates' name is fixed, although promtool would rather have bytes.
-    assert [line for line in checked.stderr.splitlines() if "mild_port_bits_per_second" not in line] == []
-    assert 'mild_intent_state{intent="a \\"b\\" \\\\ c",state="compliant"} 1.0' in text
+def test_a_caller_gets_a_burst_and_then_the_steady_rate():
+    limit = RateLimit()
+    assert sum(limit.admits("a", 0) for _ in range(2 * BURST)) == pytest.approx(BURST, abs=1)
+    assert sum(limit.admits("a", 1) for _ in range(BURST)) == pytest.approx(PER_SECOND, abs=1)
+    assert limit.admits("b", 1)
 
 
-def test_the_webhook_hears_each_piece_of_news_once_even_after_an_outage(operate):
-    heard, statuses = [], [503]
-
-    class Receiver(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if not statuses:
-                heard.append(body)
-            self.send_response(statuses.pop() if statuses else 204)
-            self.end_headers()
-
+def test_a_flood_without_a_token_holds_up_no_token_and_no_health_check(operate, monkeypatch):
     site = operate()
-    site.inject("slow_api", size=3, ramp=0)
-    incident = Incident.model_validate(site.until(lambda: site.incidents())[0])
-    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        webhook = Webhook(f"http://127.0.0.1:{server.server_port}/")
-        for _ in range(3):
-            webhook.send(incident)
-            webhook.deliver()
-        server.shutdown()
-    assert [(each["type"], each["incident"]["advice"][:17]) for each in heard] == [
-        ("incident", "No network action")
-    ]
+    monkeypatch.setattr("mild_runtime.access.rates.BURST", 5)
+    monkeypatch.setattr("mild_runtime.access.rates.PER_SECOND", 0.001)
+    site.attach()
+    answers = [site.client.get("/api/v1/status") for _ in range(10)]
+    assert [each.status_code for each in (answers[0], answers[-1])] == [401, 429]
+    assert answers[-1].headers["Retry-After"]
+    assert site.call("GET", "status").status_code == site.client.get("/healthz").status_code == 200
+
+
+def test_bad_requests_are_problems_that_name_their_fault(operate):
+    site = operate()
+    for method, path, body, status, words in (
+        ("GET", "incidents/9", None, 404, "no incident 9"),
+        ("GET", f"remediations/{10**30}", None, 404, "no remediation"),
+        ("GET", "intents/nobody/rules", None, 404, "no intent 'nobody'"),
+        ("GET", "nothing", None, 404, "no such route"),
+        ("PUT", "status", None, 405, "method"),
+        ("GET", "incidents?limit=0", None, 422, "limit"),
+        ("GET", "incidents?colour=red", None, 422, "colour"),
+        ("GET", "audit?since=0001-01-01T00:00:00%2B10:00", None, 422, "since"),
+        ("POST", "intents", "{'name': 1}", 400, "not JSON"),
+        ("POST", "intents", "[" * 100_000, 400, "not JSON"),
+        ("POST", "intents", '{"name": "\\ud800"}', 400, "not JSON"),
+        ("POST", "intents", "[]", 422, "body"),
+        ("POST", "intents", " " * 1_000_001, 413, "1 MB"),
+    ):
+        answer = site.call(method, path, data=body)
+        assert (answer.status_code, answer.mimetype) == (status, "application/problem+json"), path
+        assert answer.json["status"] == status and words in answer.json["detail"]
+
+
+def test_the_audit_is_paged_filtered_and_exported(operate):
+    site = operate()
+    for verb in ("pause", "resume") * 150:
+        site.assurance.controls.set_paused(verb == "pause", "someone")
+    path, ids = "audit?event=paused&limit=40", []
+    while path:
+        page = site.call("GET", path.removeprefix("/api/v1/")).json
+        path, ids = page["next"], ids + [each["id"] for each in page["items"]]
+    exported = [json.loads(line) for line in site.call("GET", "audit.jsonl?actor=someone").text.splitlines()]
+    assert len(exported) == 300 and [each["id"] for each in exported[::2]] == ids[::-1]
+    assert site.call("GET", f"audit.jsonl?after={exported[-2]['id']}").text.count("\n") == 1
+    assert site.get(f"audit?actor=someone&until={exported[0]['time']}") == []
+
+
+def test_an_etag_holds_until_the_answer_changes(operate):
+    site = operate()
+    headers = bearer(site.token) | {"If-None-Match": site.call("GET", "intents").headers["ETag"]}
+    unchanged = site.client.get("/api/v1/intents", headers=headers)
+    assert (unchanged.status_code, unchanged.data) == (304, b"")
+    site.run(1)
+    assert site.client.get("/api/v1/intents", headers=headers).status_code == 200
+
+
+def test_the_docs_page_loads_nothing_from_elsewhere(operate):
+    client = operate().client
+    page = client.get("/docs").text
+    assets = re.findall(r'(?:src|href)="(.*?)"', page)
+    assert len(assets) >= 3 and all(asset.startswith("/docs/") for asset in assets)
+    for asset in assets:
+        with client.get(asset) as answer:
+            assert answer.status_code == 200
+
+
+def test_a_manual_remediation_is_previewed_then_approved_like_any_other(operate):
+    site = operate()
+    before, asked = site.tables(), {"action": "reroute", "traffic": "api", "link": "s1:1"}
+    preview = site.call("POST", "remediations", json=asked | {"dry_run": True})
+    assert preview.status_code == 200 and "s4" in preview.json["paths"][0]["after"]
+    assert site.get("remediations") == []
+    kept = site.call("POST", "remediations", json=asked)
+    assert (kept.status_code, kept.json["rules"]) == (201, preview.json["rules"]) and site.tables() == before
+    assert site.act(kept.json, "approve").json["approved_by"] == "admin"
+    assert site.get("intents/api")["paths"] == [["s1", "s4", "s3"]]
+    assert any("in_port" in each["rule"] and each["switch"] == "s4" for each in site.get("intents/api/rules"))
+    site.act(kept.json, "rollback")
+    assert site.tables() == before
+    limit = {"action": "limit", "traffic": "backup", "link": "s1:1", "rate": "500kbit/s"}
+    assert site.call("POST", "remediations", json=limit).json["plan"]["limits"][0]["bits_per_second"] == 5e5
+    for wrong in ({"rate": None}, {"rate": "fast"}, {"traffic": "nobody"}, {"link": "s9:9"}):
+        assert site.call("POST", "remediations", json=limit | wrong).status_code == 422

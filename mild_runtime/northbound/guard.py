@@ -1,0 +1,73 @@
+"""Stands before every request: the token, its role, and the rate."""
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from apiflask import HTTPError
+from flask import current_app, g, request
+
+from mild_runtime.access.rates import PER_SECOND, RateLimit
+from mild_runtime.access.tokens import Role, Token, Tokens
+
+View = TypeVar("View", bound=Callable[..., Any])
+_UNLIMITED = ("/healthz", "/readyz")
+
+
+def needs(role: Role) -> Callable[[View], View]:
+    """Without this, reading takes a viewer and anything else an admin."""
+
+    def mark(view: View) -> View:
+        vars(view)["role"] = role
+        return view
+
+    return mark
+
+
+def role_needed(view: object, method: str) -> Role:
+    return getattr(view, "role", Role.VIEWER if method in ("GET", "HEAD", "OPTIONS") else Role.ADMIN)
+
+
+def is_guarded(path: str) -> bool:
+    return path.startswith("/api")
+
+
+def caller() -> Token:
+    return g.token
+
+
+def actor() -> str:
+    return caller().name
+
+
+def offered_secret() -> str:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
+class Guard:
+    def __init__(self, tokens: Tokens, now: Callable[[], float]) -> None:
+        self._tokens = tokens
+        self._now = now
+        self._rates = RateLimit()
+
+    def check(self) -> None:
+        secret = offered_secret()
+        token = self._tokens.identify(secret, self._now()) if secret else None
+        # Callers without a token are counted by address, so they cannot use up a token's share.
+        account = ("token", token.name) if token else request.remote_addr
+        if request.path not in _UNLIMITED and not self._rates.admits(account, time.monotonic()):
+            raise HTTPError(429, f"more than {PER_SECOND} requests a second", headers={"Retry-After": "1"})
+        if not is_guarded(request.path):
+            return
+        if token is None:
+            why = (
+                "is unknown, revoked or expired"
+                if secret
+                else "is missing; send `Authorization: Bearer TOKEN`"
+            )
+            raise HTTPError(401, f"the token {why}", headers={"WWW-Authenticate": "Bearer"})
+        view = current_app.view_functions.get(request.endpoint or "")
+        if view and not token.role.covers(needed := role_needed(view, request.method)):
+            raise HTTPError(403, f"this takes the role {needed}, and token {token.name!r} has {token.role}")
+        g.token = token
