@@ -1,7 +1,9 @@
 """MILD Assurance as a Ryu app: wiring and timers. The decisions are in `mild_runtime`."""
 
 import os
+import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,6 +18,7 @@ from mild_runtime.errors import InputError
 from mild_runtime.intents.settings import load_settings
 from mild_runtime.network.description import Endpoint
 from mild_runtime.northbound.api import create_api
+from mild_runtime.northbound.configuration import reload
 from mild_runtime.store.database import Store
 from mild_runtime.store.folder import StateFolder
 from ryu_apps import listeners
@@ -44,7 +47,8 @@ class MildAssurance(app_manager.RyuApp):
         listeners.set_openflow_defaults()
         try:
             config_file = os.environ.get("MILD_CONFIG")
-            self._settings = load_settings(Path(config_file) if config_file else None)
+            self._config_file = Path(config_file).absolute() if config_file else None
+            self._settings = load_settings(self._config_file)
             self._folder = StateFolder(os.environ.get("MILD_STATE_DIR"))
             self._store = Store(os.environ.get("MILD_DATABASE_URL") or self._folder.database_url)
             self._openflow_address = listeners.claim_openflow_address()
@@ -59,19 +63,26 @@ class MildAssurance(app_manager.RyuApp):
             self._settings, self._store, self._channels, self._scheduler, _forwarders()
         )
         ofproto_parser.register_msg_parser(ofproto_v1_3.OFP_VERSION)(self._parse)
-        api = create_api(self._assurance, self._folder.token)
+        api = create_api(self._assurance, self._folder.token, self._config_file)
         self._timers = [hub.spawn(self._scheduler.repeat, *timer) for timer in self._assurance.timers]
         self._timers.append(hub.spawn(listeners.serve_http, self._http, api))
         self.logger.info("OpenFlow 1.3 on %s", self._openflow_address)
-        self.logger.info("REST on http://%s:%s/api/v1", *self._http.getsockname()[:2])
-        self.logger.info("its token is in %s", self._folder.token_file)
-        if not self._settings.config.intents:
+        url = listeners.http_url(self._http)
+        (self._folder.path / "url").write_text(f"{url}\n")
+        signal.signal(signal.SIGHUP, lambda *_: hub.spawn(self._reload))
+        self.logger.info("the console is at %s/, and REST under /api/v1", url)
+        self.logger.info("the first token is in %s", self._folder.token_file)
+        if not self._assurance.config.intents:
             self.logger.info(_FIRST_INTENT)
 
     def stop(self) -> None:
         for timer in self._timers:
             hub.kill(timer)
         super().stop()
+
+    def _reload(self) -> None:
+        with suppress(InputError):  # It has been logged.
+            reload(self._assurance, self._config_file, "SIGHUP")
 
     def _parse(self, datapath: Any, version: int, kind: int, length: int, xid: int, buffer: Any) -> Any:
         """Sees each message as it is read. Those that are ours alone never become events."""

@@ -51,7 +51,7 @@ def test_an_approval_is_checked_again_and_a_stale_one_brings_the_next_option(ope
     reroute = congested(site)
     site.simulation.set_up(Endpoint(4, 2), False)
     answer = site.act(reroute, "approve")
-    assert answer.status_code == 409 and "s4:2" in answer.json["message"]
+    assert answer.status_code == 409 and "s4:2" in answer.json["detail"]
     assert answer.json["suggestion"]["action"] == "limit"
 
 
@@ -165,7 +165,7 @@ def test_a_pause_stops_everything_and_outlives_a_restart(operate):
     site.call("POST", "pause")
     site.restart()
     suggestion = congested(site)
-    assert "paused" in site.act(suggestion, "approve").json["message"]
+    assert "paused" in site.act(suggestion, "approve").json["detail"]
     site.call("POST", "resume")
     site.outcome(suggestion, "applied")
     assert [each["event"] for each in site.get("audit") if each["subject"] == "remediation"] == [
@@ -178,7 +178,7 @@ def test_stale_measurements_block_an_approval(operate):
     site = operate()
     suggestion = congested(site)
     site.simulation.clock.sleep(10)
-    assert "10s old" in site.act(suggestion, "approve").json["message"]
+    assert "10s old" in site.act(suggestion, "approve").json["detail"]
 
 
 def test_maintenance_keeps_detours_off_a_link_until_it_ends(operate):
@@ -224,7 +224,7 @@ def test_rules_that_a_switch_confirms_but_does_not_hold_are_not_applied(operate,
 
     monkeypatch.setattr(site.world.network, "apply", forgetful)
     answer = site.act(reroute, "approve")
-    assert answer.status_code == 409 and "does not hold" in answer.json["message"]
+    assert answer.status_code == 409 and "does not hold" in answer.json["detail"]
     site.outcome(reroute, "failed")
     assert not detours(site)
 
@@ -315,7 +315,7 @@ def test_a_refused_meter_fails_its_plan_and_forwarding_goes_on(operate, monkeypa
         return dict.fromkeys(refusing, Refusal("out of meters")) or change(changes)
 
     monkeypatch.setattr(site.simulation.switches, "change", no_meters)
-    assert "out of meters" in site.act(limit, "approve").json["message"]
+    assert "out of meters" in site.act(limit, "approve").json["detail"]
     site.outcome(limit, "failed")
     site.run(5)
     assert site.tables() == before and not site.get("topology")["switches"][0]["has_meters"]
