@@ -1,24 +1,24 @@
 """Incidents, remediations, the audit log and the discovered network, in SQL."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 from pydantic import TypeAdapter
 
-from mild_runtime.errors import InputError
 from mild_runtime.incidents.incident import Incident, IncidentState
 from mild_runtime.network.graph import Snapshot
 from mild_runtime.records import Record, moment
 from mild_runtime.remediation.remediation import NEXT_STAGES, Remediation
+from mild_runtime.store.engines import create_engine, explained, reflect, revision_of, revisions, upgrade
+from mild_runtime.store.lease import Lease
 
-KEPT_INPUTS = 1000
+_MIGRATION_LOCK = int.from_bytes(b"MILD")
+_LIVE = [stage.value for stage in NEXT_STAGES]
+_UNSTORABLE = re.compile("[\\x00\\ud800-\\udfff]")
 Stored = TypeVar("Stored", bound=Record)
 _SNAPSHOT = TypeAdapter(Snapshot)
 
@@ -36,44 +36,51 @@ class AuditEntry(Record):
     note: str | None
 
 
+class Retention(NamedTuple):
+    """How many of the newest are kept. Counts bound the size, and a wrong clock cannot empty them."""
+
+    audit: int = 500_000
+    incidents: int = 20_000
+    remediations: int = 20_000
+    inputs: int = 1000
+
+
 class Store:
     def __init__(self, url: str) -> None:
-        schema = sa.MetaData()
-        try:
-            self.engine = sa.create_engine(url)
-            if self.engine.name == "sqlite":
-                _make_durable(self.engine)
-            with self.engine.begin() as connection:
-                config = Config(attributes={"connection": connection})
-                config.set_main_option(
-                    "script_location", str(Path(__file__).parent / "migrations").replace("%", "%%")
-                )
-                command.upgrade(config, "head")
-                schema.reflect(connection)
-        except CommandError:
-            raise InputError("the database was written by a newer release; upgrade, or use another") from None
-        except (sa.exc.SQLAlchemyError, ImportError) as error:
-            raise InputError(f"cannot open the database: {getattr(error, 'orig', None) or error}") from None
-        self.tables = schema.tables
-        self._facts, self._audit = schema.tables["facts"], schema.tables["audit"]
-        self._incidents, self._remediations = schema.tables["incidents"], schema.tables["remediations"]
-        self._inputs = schema.tables["inputs"]
-        self.generation = int(self.fact("generation") or 0) + 1
-        """Counts the controllers that have opened this state."""
-        self.save_fact("generation", str(self.generation))
+        self.engine = create_engine(url)
+        with explained("open the database"), self.engine.begin() as connection:
+            if self.engine.name == "postgresql":
+                # Both of a pair may start at once on an empty database.
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            if revision_of(connection) != revisions()[0]:
+                upgrade(connection)
+            self.tables = tables = reflect(connection).tables
+        self._facts, self._audit, self._inputs = tables["facts"], tables["audit"], tables["inputs"]
+        self._incidents, self._remediations = tables["incidents"], tables["remediations"]
+        self.lease = Lease(self.engine, tables["lease"])
+        self.retention = Retention()
+
+    @property
+    def generation(self) -> int | None:
+        return self.lease.generation
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        """The transaction of every write: all of it is kept, or none."""
+        """The transaction of every write: all of it is kept, or none, and none if the lease has passed on."""
         with self.engine.begin() as connection:
+            self.lease.fence(connection)
             yield connection
 
     def log(
         self, connection: sa.Connection, now: float, actor: str, subject: str, event: str, note: str | None
     ) -> None:
         """An audit entry, in the transaction of the change that it records."""
-        entry = {"time": now, "actor": actor, "subject": subject, "event": str(event), "note": note}
-        connection.execute(self._audit.insert(), entry)
+        words = {"actor": actor, "subject": subject, "event": str(event), "note": note}
+        entry = {name: text and _UNSTORABLE.sub("\ufffd", text) for name, text in words.items()}
+        (number,) = (
+            connection.execute(self._audit.insert(), {"time": now, **entry}).inserted_primary_key or ()
+        )
+        _trim(connection, self._audit, number - self.retention.audit)
 
     def fact(self, name: str) -> str | None:
         return next(
@@ -95,6 +102,8 @@ class Store:
         row = {"id": incident.id, "state": incident.state.value, "body": incident.model_dump_json()}
         with self.writing() as connection:
             put(connection, self._incidents, row)
+            closed = self._incidents.c.state != IncidentState.OPEN.value
+            _trim(connection, self._incidents, incident.id - self.retention.incidents, closed)
 
     def incident(self, number: int) -> Incident:
         return self._one(Incident, self._incidents, number)
@@ -125,16 +134,16 @@ class Store:
         with self.writing() as connection:
             put(connection, self._remediations, row)
             self.log(connection, now, actor, f"remediation {remediation.id}", remediation.state, note)
+            ended = self._remediations.c.state.not_in(_LIVE)
+            _trim(connection, self._remediations, remediation.id - self.retention.remediations, ended)
             if inputs:
                 connection.execute(self._inputs.insert(), {"id": remediation.id, "body": inputs})
-                connection.execute(
-                    self._inputs.delete().where(self._inputs.c.id <= remediation.id - KEPT_INPUTS)
-                )
+                _trim(connection, self._inputs, remediation.id - self.retention.inputs)
 
     def inputs(self, remediation: int) -> bytes:
         for body in self._scalars(sa.select(self._inputs.c.body).where(self._inputs.c.id == remediation)):
             return body
-        raise NotFound(f"inputs are kept for the last {KEPT_INPUTS} remediations only")
+        raise NotFound(f"inputs are kept for the last {self.retention.inputs} remediations only")
 
     def note(
         self,
@@ -155,9 +164,7 @@ class Store:
         return self._one(Remediation, self._remediations, number)
 
     def live_remediations(self) -> list[Remediation]:
-        return self._load(
-            Remediation, self._remediations, self._remediations.c.state.in_(map(str, NEXT_STAGES))
-        )
+        return self._load(Remediation, self._remediations, self._remediations.c.state.in_(_LIVE))
 
     def remediations_of(self, incident: int) -> list[Remediation]:
         """But for those that expired, which bear on nothing."""
@@ -213,12 +220,6 @@ def put(connection: sa.Connection, table: sa.Table, row: dict[str, Any]) -> None
         connection.execute(table.insert(), row)
 
 
-def _make_durable(engine: sa.Engine) -> None:
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        # Python's driver would commit each schema change alone, and a crash would leave half a migration.
-        connection.isolation_level = None
-        # A query blocks every green thread, so a locked database is given up on quickly.
-        connection.executescript("PRAGMA busy_timeout=500; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
-
-    sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
+def _trim(connection: sa.Connection, table: sa.Table, last_to_go: int, *conditions: Any) -> None:
+    if last_to_go > 0:
+        connection.execute(table.delete().where(table.c.id <= last_to_go, *conditions))

@@ -23,7 +23,9 @@ class History:
         self._engine, self._pause = store.engine, pause
         self._series, self._blocks = store.tables["series"], store.tables["history"]
         with self._engine.connect() as connection:
-            self._ids: dict[str, int] = {row.name: row.id for row in connection.execute(self._series.select())}
+            self._ids: dict[str, int] = {
+                row.name: row.id for row in connection.execute(self._series.select())
+            }
 
     def write(self, names: Sequence[str], first: int, step: float, values: Array) -> None:
         """`values` is [steps, names], from the time `first * step` on. It fills gaps, and replaces nothing."""
@@ -32,10 +34,14 @@ class History:
         for start in range(first - first % BLOCK, first + len(values), BLOCK):
             rows = values[max(start - first, 0) : start + BLOCK - first]
             for at in range(0, len(pages), _ROWS_AT_ONCE):
-                self._merge(dict(pages[at : at + _ROWS_AT_ONCE]), start * step, step, max(first - start, 0), rows)
+                self._merge(
+                    dict(pages[at : at + _ROWS_AT_ONCE]), start * step, step, max(first - start, 0), rows
+                )
                 self._pause()
 
-    def scan(self, names: Sequence[str], since: float, until: float) -> Iterator[tuple[list[int], Array, Array]]:
+    def scan(
+        self, names: Sequence[str], since: float, until: float
+    ) -> Iterator[tuple[list[int], Array, Array]]:
         """Block by block, both ends included: positions in `names`, times, and values [times, positions]."""
         table = self._blocks.c
         for page, (slots, columns) in self._pages(names).items():
@@ -94,7 +100,12 @@ class History:
         return pages
 
     def _merge(
-        self, pages: dict[int, tuple[list[int], list[int]]], start: float, step: float, offset: int, rows: Array
+        self,
+        pages: dict[int, tuple[list[int], list[int]]],
+        start: float,
+        step: float,
+        offset: int,
+        rows: Array,
     ) -> None:
         table, span = self._blocks.c, slice(offset, offset + len(rows))
         pages = {page: place for page, place in pages.items() if not np.isnan(rows[:, place[1]]).all()}
@@ -102,11 +113,15 @@ class History:
             return
         taken = self._blocks.delete().where(table.page.in_(pages), table.start == start, table.step == step)
         with self._engine.begin() as connection:
-            stored = {row.page: row.body for row in connection.execute(taken.returning(table.page, table.body))}
+            stored = {
+                row.page: row.body for row in connection.execute(taken.returning(table.page, table.body))
+            }
             merged = []
             for page, (slots, columns) in pages.items():
                 block = _unpack(stored[page]) if page in stored else np.full((PAGE, BLOCK), np.nan, "<f4")
-                block[slots, span] = np.where(np.isnan(known := block[slots, span]), rows[:, columns].T, known)
+                block[slots, span] = np.where(
+                    np.isnan(known := block[slots, span]), rows[:, columns].T, known
+                )
                 merged.append({"page": page, "start": start, "step": step, "body": _pack(block)})
             connection.execute(self._blocks.insert(), merged)
 

@@ -8,6 +8,14 @@ down_revision = None
 
 
 def upgrade() -> None:
+    lease = op.create_table(
+        "lease",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("generation", sa.BigInteger, nullable=False),
+        sa.Column("holder", sa.Text),
+        sa.Column("beat", sa.BigInteger, nullable=False),
+    )
+    op.bulk_insert(lease, [{"id": 1, "generation": 0, "beat": 0}])
     op.create_table(
         "facts", sa.Column("name", sa.Text, primary_key=True), sa.Column("body", sa.Text, nullable=False)
     )
@@ -21,7 +29,7 @@ def upgrade() -> None:
         "remediations",
         sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("state", sa.Text, nullable=False, index=True),
-        sa.Column("incident_id", sa.Integer, nullable=False, index=True),
+        sa.Column("incident_id", sa.Integer, index=True),
         sa.Column("changed_at", sa.Double, index=True),
         sa.Column("body", sa.Text, nullable=False),
     )
