@@ -1,0 +1,46 @@
+"""`mild drift` and `mild bench drift`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mild_cli import model_options as options
+from mild_runtime.drift.choice import DEFAULT_DETECTOR, DetectorName
+from mild_runtime.errors import InputError
+
+commands = typer.Typer()
+bench = typer.Typer()
+
+_NAMES = ", ".join(DetectorName)
+
+
+def _detector(name: str) -> DetectorName:
+    try:
+        return DetectorName(name)
+    except ValueError:
+        raise InputError(f"--detector {name!r}: choose from {_NAMES}") from None
+
+
+@commands.command()
+def drift(
+    table: options.Table,
+    out: Annotated[Path, typer.Option(help="The CSV file to write, with one row a step.")],
+    detector: Annotated[str, typer.Option(help=f"One of {_NAMES}.")] = DEFAULT_DETECTOR,
+    kpi: options.Kpis = None,
+    objective: options.Objectives = None,
+    step: options.Step = None,
+) -> None:
+    """Mark where each KPI of a table drifts. Needs no model and no labels."""
+    from mild_cli.drift_table import mark_drift, summary
+    from mild_runtime.telemetry.tables import read_table
+    from mild_runtime.telemetry.tables_csv import write_csv
+    from mild_runtime.telemetry.tables_objectives import parse_objectives
+
+    name, objectives = _detector(detector), parse_objectives(objective or ())
+    kpis = read_table(table, options.parse_step(step))
+    if out.is_file() and out.samefile(kpis.path):
+        raise InputError(f"--out {out} is the table itself; choose another name")
+    marks = mark_drift(kpis, name, kpi or (), objectives.values())
+    write_csv(out, marks)
+    options.tell([*kpis.notes, *summary(marks)])

@@ -1,0 +1,44 @@
+"""Replays a table through a drift detector."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from mild_runtime.drift.choice import DetectorName
+from mild_runtime.drift.detector import WARM_UP_STEPS
+from mild_runtime.drift.detectors import make_detector
+from mild_runtime.errors import InputError
+from mild_runtime.intents.objective import Objective
+from mild_runtime.telemetry.tables import KpiTable
+
+_SUMMARISED = 20
+
+
+def mark_drift(
+    table: KpiTable, name: DetectorName, chosen: Sequence[str], objectives: Iterable[Objective]
+) -> pd.DataFrame:
+    by_kpi: dict[str, Objective] = {}
+    for objective in objectives:
+        if by_kpi.setdefault(objective.kpi, objective) != objective:
+            raise InputError(f"--objective is given twice for the KPI {objective.kpi!r}")
+    kpis = list(dict.fromkeys([*(chosen or [*table.values.columns, *table.unreadable]), *by_kpi]))
+    detector = make_detector(name, [by_kpi.get(kpi) for kpi in kpis], table.step_s)
+    drift = detector.feed(table.columns(kpis), int(table.values.index[0]))
+    marks = pd.DataFrame(drift.astype(np.int8), columns=[f"{kpi}_drift" for kpi in kpis])
+    if table.times is not None:
+        marks.insert(0, "time" if table.times.name == "t" else str(table.times.name), table.times.array)
+    marks.insert(0, "t", table.values.index)
+    return marks
+
+
+def summary(marks: pd.DataFrame) -> Iterator[str]:
+    if len(marks) <= WARM_UP_STEPS:
+        yield f"the table has {len(marks)} steps, and nothing is judged in the first {WARM_UP_STEPS}"
+        return
+    drift = marks.filter(regex="_drift$")
+    drifting = drift.columns[drift.any()]
+    yield f"{len(drifting)} of {drift.shape[1]} KPIs drift in {len(marks):,} steps"
+    for column in drifting[:_SUMMARISED]:
+        t = marks["t"][drift[column] == 1]
+        yield f"  {column.removesuffix('_drift')!r}: {len(t):,} steps, the first at t = {t.iloc[0]}"
