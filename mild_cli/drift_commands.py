@@ -1,6 +1,7 @@
 """`mild drift` and `mild bench drift`."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -44,3 +45,17 @@ def drift(
     marks = mark_drift(kpis, name, kpi or (), objectives.values())
     write_csv(out, marks)
     options.tell([*kpis.notes, *summary(marks)])
+
+
+@bench.command("record-drift")
+def record_drift(
+    out: Annotated[Path, typer.Option(help="The data set's folder.")],
+    seed: options.Seed = 0,
+    hosts: Annotated[int, typer.Option(min=2, max=64)] = 16,
+    seconds: Annotated[int, typer.Option(min=10, max=3600)] = 220,
+) -> None:
+    """Run the drift paper's experiment on Open vSwitch, and keep it for `mild bench drift`."""
+    from mild_lab.drift.experiment import plan_hosts, record
+
+    with TemporaryDirectory() as scratch:
+        record(plan_hosts(seed, hosts, seconds), seconds, seed, Path(scratch), out)

@@ -1,0 +1,1 @@
+"""The drift paper's experiment, and the scoring of detectors."""
