@@ -7,6 +7,7 @@ import typer
 from mild_cli import (
     bench_commands,
     check_command,
+    drift_commands,
     lab_commands,
     model_commands,
     speed_commands,
@@ -21,9 +22,11 @@ app = typer.Typer(
 )
 app.add_typer(check_command.commands)
 app.add_typer(model_commands.commands)
+app.add_typer(drift_commands.commands)
 app.add_typer(topology_command.commands)
 app.add_typer(lab_commands.commands, name="lab")
 bench_commands.commands.add_typer(speed_commands.commands)
+bench_commands.commands.add_typer(drift_commands.bench)
 app.add_typer(bench_commands.commands, name="bench")
 
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from mild_runtime.drift.phases import Phases
 from mild_runtime.findings import Finding, conflicts, interference
 from mild_runtime.forecast.forecaster import Explanation, Forecast, Forecaster
 from mild_runtime.incidents.incident import Incident
@@ -79,6 +80,7 @@ class Assurance:
         self.subscribers: list[Callable[[Incident | Remediation], None]] = [self._webhook.send]
         """Called with each incident and remediation as it is stored."""
         self.desk = Desk(settings.policy, store, self.fabric, self.situation, self._inputs, self._announce)
+        self.drift = Phases(config)
         self.steps = self.late_steps = 0
         self.late = False
         self.scheduler = scheduler
@@ -121,6 +123,7 @@ class Assurance:
                 self._window.clear()
             self.settings, self.config, self.desk.policy = settings, config, settings.policy
             self._reviewed = None
+            self.drift.reconfigure(config)
             self.sampler.reconfigure(config)
             self.fabric.reconfigure(config)
 
@@ -200,6 +203,7 @@ class Assurance:
         with self.fabric.lock:
             self._sample = sample
             self._assess(sample)
+            self.drift.step(self._compliance, sample.time)
             try:
                 self._decide()
             finally:

@@ -60,8 +60,7 @@ def _harmful_link(intent: str, hops: Iterable[Endpoint], situation: Situation) -
 
 def _worst_link(intent: str, hops: Iterable[Endpoint], situation: Situation) -> Cause | None:
     """An objective on the path itself can be stricter than what makes a link harmful."""
-    objective = situation.config.intents[intent].objective
-    if not objective or objective.kpi in situation.config.kpis:
+    if not (objective := situation.config.path_objective(intent)):
         return None
     sign = -1 if objective.kpi in HIGHER_IS_BETTER else 1
     values = {

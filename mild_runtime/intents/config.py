@@ -6,6 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
+from mild_runtime.drift.choice import DEFAULT_DETECTOR, DetectorName
 from mild_runtime.intents.objective import DEFAULT_BREACH_STEPS, Objective
 from mild_runtime.telemetry.declarations import Kpi, Url
 from mild_runtime.telemetry.prometheus import Server
@@ -13,6 +14,9 @@ from mild_runtime.units import Duration, Rate
 from mild_runtime.yaml_files import Listed, Misplaced, Section, any_case, did_you_mean
 
 PATH_KPIS = ("path_loss", "path_delay", "path_jitter", "path_load", "reachable", "snet")
+RATE_KPIS = ("path_rate", "path_imbalance")
+"""Measured only for the intents that name them."""
+BUILT_IN_KPIS = (*PATH_KPIS, *RATE_KPIS)
 MAX_INTENTS = 10_000
 Prefix = IPv4Network | IPv6Network
 
@@ -78,10 +82,16 @@ class Intent(Section):
     traffic: Traffic | None = None
     priority: int = Field(0, ge=0, le=1_000_000)
     cap: Rate | None = None
+    drift: Annotated[DetectorName, BeforeValidator(any_case)] = DEFAULT_DETECTOR
     path: list[str] = Field(default_factory=list)
     """Under external forwarding: the switches that the other app takes its requests through."""
     steer: bool = False
     """Under external forwarding: whether our detours may bypass the other app for this traffic."""
+
+    @property
+    def kpis(self) -> list[str]:
+        """Those that it names."""
+        return [self.objective.kpi, *self.context] if self.objective else self.context
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
@@ -114,12 +124,22 @@ class Config(Section):
 
     def column(self, intent: str, kpi: str) -> str:
         """Where a KPI that an intent names stands in the sample. A declared KPI hides a built-in one."""
-        return f"{intent}.{kpi}" if kpi in PATH_KPIS and kpi not in self.kpis else kpi
+        return f"{intent}.{kpi}" if kpi in BUILT_IN_KPIS and kpi not in self.kpis else kpi
+
+    def path_objective(self, intent: str) -> Objective | None:
+        """The intent's objective, if it can be worked out for any path from the health of its links."""
+        objective = self.intents[intent].objective if intent in self.intents else None
+        return (
+            objective if objective and objective.kpi in PATH_KPIS and objective.kpi not in self.kpis else None
+        )
 
     @property
     def columns(self) -> list[str]:
         routed = [name for name, intent in self.intents.items() if intent.traffic]
         own = [f"{name}.{kpi}" for name in routed for kpi in PATH_KPIS]
+        own += [
+            self.column(name, kpi) for name in routed for kpi in self.intents[name].kpis if kpi in RATE_KPIS
+        ]
         return list(dict.fromkeys([*self.kpis, *(["snet"] if routed else []), *own]))
 
     @model_validator(mode="after")
@@ -141,8 +161,8 @@ class Config(Section):
         for key, kpi in [("objective", intent.objective.kpi), *named] if intent.objective else named:
             if kpi in self.kpis:
                 continue
-            if kpi not in PATH_KPIS:
-                hint = did_you_mean(kpi, [*self.kpis, *PATH_KPIS])
+            if kpi not in BUILT_IN_KPIS:
+                hint = did_you_mean(kpi, [*self.kpis, *BUILT_IN_KPIS])
                 raise Misplaced(["intents", name, key], f"no KPI is named {kpi!r}{hint}")
             if not intent.traffic:
                 raise Misplaced(["intents", name, key], f"{kpi} needs the intent's traffic to be declared")

@@ -149,8 +149,7 @@ def _is_sound(end: Endpoint, situation: Situation) -> bool:
 
 def _check_objective(intent: str, detours: list[Route], shifts: Loads, situation: Situation) -> None:
     """An objective on the path itself can be tried on the new path before anything moves."""
-    objective = situation.config.intents[intent].objective
-    if not objective or objective.kpi in situation.config.kpis:
+    if not (objective := situation.config.path_objective(intent)):
         return
     health = situation.sample.health_of
     paths = [[health(end).with_more(shifts.get(end, 0)) for end in detour.hops or ()] for detour in detours]

@@ -129,8 +129,7 @@ class Watch:
     def _base_would_do(
         intent: str, returning: dict[Endpoint, dict[int, float]], situation: Situation
     ) -> bool:
-        declared = situation.config.intents.get(intent)
-        if not declared or not declared.objective or declared.objective.kpi in situation.config.kpis:
+        if not (objective := situation.config.path_objective(intent)):
             return True
         paths = [
             [
@@ -142,8 +141,8 @@ class Watch:
                 for route in situation.routes.of_intent(intent)
             }
         ]
-        value = path_kpi(declared.objective.kpi, paths).value if paths else None
-        return value is not None and bool(declared.objective.holds(value))
+        value = path_kpi(objective.kpi, paths).value if paths else None
+        return value is not None and bool(objective.holds(value))
 
 
 def _is_to_blame(remediation: Remediation, added: set[Endpoint], intent: str, situation: Situation) -> bool:
@@ -152,8 +151,7 @@ def _is_to_blame(remediation: Remediation, added: set[Endpoint], intent: str, si
     routes, health = situation.routes, situation.sample.health_of
     if not (shared := added & routes.hops_of(intent)):
         return False
-    objective = situation.config.intents[intent].objective
-    if objective and objective.kpi not in situation.config.kpis:
+    if objective := situation.config.path_objective(intent):
         others = [
             [health(hop) for hop in each.hops or () if hop not in shared] for each in routes.of_intent(intent)
         ]
