@@ -43,7 +43,7 @@ def back_up(url: str, path: Path) -> int:
 
 
 def restore(path: Path, url: str, replace: bool, now: float, actor: str) -> int:
-    """In one transaction, which also deposes a running controller, so that it starts again from the backup."""
+    """In one transaction, which also deposes a running controller, which then starts from the backup."""
     with TemporaryDirectory() as folder:
         # A backup from an earlier release is migrated, and the user's file is left as it is.
         try:

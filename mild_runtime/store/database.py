@@ -52,12 +52,15 @@ class Store:
             if self.engine.name == "postgresql":
                 # Both of a pair may start at once on an empty database.
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-            if revision_of(connection) != revisions()[0]:
+            if outdated := revision_of(connection) != revisions()[0]:
                 upgrade(connection)
             self.tables = tables = reflect(connection).tables
+            self.lease = Lease(self.engine, tables["lease"])
+            if outdated:
+                # A controller of the earlier release must not write to the new schema.
+                self.lease.revoke(connection)
         self._facts, self._audit, self._inputs = tables["facts"], tables["audit"], tables["inputs"]
         self._incidents, self._remediations = tables["incidents"], tables["remediations"]
-        self.lease = Lease(self.engine, tables["lease"])
         self.retention = Retention()
 
     @property

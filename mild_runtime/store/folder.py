@@ -4,7 +4,6 @@ import fcntl
 import os
 import secrets
 from pathlib import Path
-from urllib.parse import quote
 
 from mild_runtime.errors import InputError
 
@@ -25,7 +24,9 @@ def make_private(folder: Path) -> Path:
 
 
 def file_url(path: Path) -> str:
-    return f"sqlite:///{quote(str(path))}"
+    from sqlalchemy import URL  # Commands that only look for the token must start quickly.
+
+    return URL.create("sqlite", database=str(path)).render_as_string()
 
 
 class StateFolder:

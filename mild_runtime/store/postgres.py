@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 ANSWER_S = 5.0
 _CONNECT_S = 2
+_REST_RATIO = 4
 
 
 class _Connection(psycopg.Connection[Any]):
@@ -30,10 +31,20 @@ class _Connection(psycopg.Connection[Any]):
 
 def postgres_engine(url: sa.URL) -> sa.Engine:
     engine = sa.create_engine(url.set(drivername="postgresql+psycopg"))
+    next_try = 0.0
 
     @sa.event.listens_for(engine, "do_connect")
     def connect(_dialect: object, _record: object, arguments: Any, options: Any) -> _Connection:
         defaults = {"connect_timeout": _CONNECT_S, "application_name": "mild", "client_encoding": "utf8"}
-        return _Connection.connect(*arguments, **defaults | options)
+        nonlocal next_try
+        if (started := time.monotonic()) < next_try:
+            raise psycopg.OperationalError("the server did not answer a moment ago")
+        try:
+            return _Connection.connect(*arguments, **defaults | options)
+        except psycopg.OperationalError:
+            # A silent server may so take a fifth of the controller's time, and no more.
+            if (waited := time.monotonic() - started) > _CONNECT_S / 2:
+                next_try = time.monotonic() + _REST_RATIO * waited
+            raise
 
     return engine

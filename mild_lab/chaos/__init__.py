@@ -1,0 +1,1 @@
+"""Faults drawn at random, and the checks of the promises after each."""

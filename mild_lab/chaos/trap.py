@@ -1,0 +1,45 @@
+"""Loaded by `ryu-manager` beside the app, this has a real controller signal itself in the middle of a change.
+
+A file named by MILD_TRAP, with a signal's number and a moment's, arms it for the next approval or rollback.
+"""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from mild_lab.chaos.tripwire import Tripwire
+from mild_runtime.assurance import Assurance
+from mild_runtime.network.switches import Switches
+from mild_runtime.store.database import Store
+
+
+def _set(orders: Path) -> None:
+    build, signals = Assurance.__init__, []
+    tripwire = Tripwire(lambda: os.kill(os.getpid(), signals.pop()))
+
+    def armed(act: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **options: Any) -> Any:
+            if orders.exists():
+                number, moment = map(int, orders.read_text().split())
+                orders.unlink()
+                signals.append(number)
+                tripwire.arm(moment)
+            try:
+                return act(*arguments, **options)
+            finally:
+                tripwire.arm(None)
+
+        return call
+
+    def rigged(self: Any, settings: Any, store: Store, switches: Switches, *more: Any, **named: Any) -> None:
+        tripwire.cross_store(store)
+        tripwire.cross_switches(switches)
+        build(self, settings, store, switches, *more, **named)
+        self.desk.approve, self.desk.roll_back = armed(self.desk.approve), armed(self.desk.roll_back)
+
+    Assurance.__init__ = rigged  # type: ignore[assignment,method-assign]
+
+
+if "MILD_TRAP" in os.environ:
+    _set(Path(os.environ["MILD_TRAP"]))

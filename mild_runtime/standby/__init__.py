@@ -1,0 +1,1 @@
+"""Active and standby controllers on one PostgreSQL database."""

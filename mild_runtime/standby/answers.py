@@ -1,0 +1,26 @@
+"""What a standby says over HTTP."""
+
+from flask import Flask, Response
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
+
+_STANDING_BY = {"status": "standby", "message": "this controller is a standby; ask the active one"}
+
+
+def create_standby_api() -> Flask:
+    app, registry = Flask(__name__, static_folder=None), CollectorRegistry()
+    Gauge("mild_standby", "1 on a standby; the active controller omits it.", registry=registry).set(1)
+
+    @app.get("/healthz")
+    def alive() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/metrics")
+    def scrape() -> Response:
+        return Response(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)
+
+    @app.errorhandler(404)
+    @app.errorhandler(405)
+    def standing_by(_: Exception) -> tuple[dict[str, str], int]:
+        return _STANDING_BY, 503
+
+    return app
