@@ -1,0 +1,30 @@
+"""Incidents and remediations in words for people."""
+
+from collections.abc import Sequence
+
+from mild_runtime.incidents.incident import Incident
+
+_NAMED = 8
+
+
+def console_link(public_url: str, incident_id: int | None) -> str:
+    return f"{public_url}/#/incidents/{incident_id}" if incident_id else f"{public_url}/#/"
+
+
+def headline(incident: Incident) -> str:
+    state = "resolved" if incident.resolved_at else "violated" if incident.violated_at else "at risk"
+    return f"Incident {incident.id}: {_some(incident.troubled) or 'intents'} {state}"
+
+
+def story(incident: Incident) -> str:
+    lines = [f"Cause: {incident.cause} ({incident.cause.evidence})."]
+    if incident.victims:
+        lines.append(f"Victims: {_some(incident.victims)}.")
+    if incident.urgency and not incident.violated_at:
+        lines.append("Failure expected in {:.0f} to {:.0f} s.".format(*incident.urgency.time_to_failure_s))
+    return "\n".join([*lines, incident.advice] if incident.advice else lines)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
