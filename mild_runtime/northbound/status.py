@@ -14,6 +14,8 @@ from mild_runtime.intents.compliance import State
 from mild_runtime.intents.config import Forwarding, Mode
 from mild_runtime.northbound.health import why_not_ready
 from mild_runtime.northbound.schemas import Listing
+from mild_runtime.preflight.checks import Checks
+from mild_runtime.preflight.switches import check_switches
 from mild_runtime.records import Record, moment
 from mild_runtime.remediation.remediation import IN_FORCE, Stage
 from mild_runtime.telemetry.reading import Reading
@@ -120,5 +122,11 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
     def list_findings() -> Findings:
         """Intents that conflict or do not fit, and rules that others have changed or shadowed."""
         return Findings(items=assurance.findings)
+
+    @api.get("/preflight")
+    @api.output(Checks)
+    def check() -> Checks:
+        """Whether the switches and links can do all that the configuration asks."""
+        return Checks(items=check_switches(assurance))
 
     return api

@@ -1,8 +1,11 @@
-"""Tokens, silences and intents made over REST."""
+"""Indexes for the API's filters on the audit."""
+
+from alembic import op
 
 revision = "2"
 down_revision = "1"
 
 
 def upgrade() -> None:
-    pass
+    for column in ("actor", "event"):
+        op.create_index(f"ix_audit_{column}", "audit", [column, "id"])
