@@ -7,6 +7,7 @@ import typer
 
 from mild_cli import model_options as options
 from mild_runtime.errors import InputError
+from mild_runtime.intents.objective import DEFAULT_BREACH_STEPS
 
 commands = typer.Typer()
 
@@ -22,25 +23,29 @@ def train(
     seed: options.Seed = 42,
     step: options.Step = None,
     kpi: options.Kpis = None,
+    objective: options.Objectives = None,
+    breach_steps: options.BreachSteps = DEFAULT_BREACH_STEPS,
+    start: Annotated[
+        str | None, typer.Option("--from", help="Fine-tune this site model: a folder, or a shipped name.")
+    ] = None,
 ) -> None:
-    """Train a model on labelled recordings."""
+    """Train a model on recordings, labelled by their event files or by breaches of --objective."""
     options.need_train_extra()
     from mild_cli.model_display import print_figures, progress_bar
     from mild_runtime.forecast.bundle import check_destination, save_bundle
-    from mild_training.dataset import check_learnable, load_dataset
+    from mild_cli.model_training import open_source, training_data
     from mild_training.settings import choose
 
     settings = choose(preset, options.parse_horizons(horizon), options.parse_budget(fp_budget), seed)
     check_destination(out)
-    data = load_dataset(datasets, until, options.parse_step(step), kpi or ())
-    options.tell(data.notes)
-    check_learnable(data)
+    source = None if start is None else open_source(start, preset)
+    data = training_data(datasets, until, options.parse_step(step), kpi or [], objective or [], breach_steps, source)
 
     from mild_training import train as training
     from mild_training.export import to_onnx
 
     with progress_bar("Training") as progress:
-        model = training.train(data, settings, progress)
+        model = training.train(data, settings, progress, source)
     manifest = training.describe(model, data)
     save_bundle(out, manifest, to_onnx(model, len(data.kpis)))
     print(f"Wrote {out}, from {data.usable.sum():,} rows and {len(data.failures)} failures.")

@@ -3,7 +3,6 @@
 import math
 import sys
 from collections.abc import Iterable
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +15,8 @@ MAX_HORIZON = 100_000
 
 Datasets = Annotated[
     list[Path],
-    typer.Argument(help="Folders with dataset.csv(.gz) and events_by_intent.json, one for each run."),
+    typer.Argument(help="Folders with dataset.csv(.gz) and events_by_intent.json, one for each run; "
+        "to train with --objective, any tables."),
 ]
 Table = Annotated[Path, typer.Argument(help="A CSV table of KPIs, wide or long; or a data set's folder.")]
 ModelName = Annotated[
@@ -42,6 +42,9 @@ Kpis = Annotated[
     list[str] | None,
     typer.Option("--kpi", help="Use only this column; repeat it. Default: every column of numbers."),
 ]
+BreachSteps = Annotated[
+    int, typer.Option("--for", min=1, max=100_000, help="Steps in a row in breach that make a failure.")
+]
 Objectives = Annotated[
     list[str] | None,
     typer.Option("--objective", help="An intent's limit, such as 'api=api_latency<45'; repeat it."),
@@ -49,11 +52,10 @@ Objectives = Annotated[
 
 
 def need_train_extra() -> None:
-    absent = [name for name in ("jax", "optax", "ndonnx", "sklearn", "matplotlib") if not find_spec(name)]
-    if absent:
-        raise InputError(
-            f"this needs the train extra ({absent[0]} is missing): pip install 'mild-assurance[train]'"
-        )
+    from mild_runtime.learning.job import missing_train_extra
+
+    if missing := missing_train_extra():
+        raise InputError(missing)
 
 
 def parse_horizons(text: str | None) -> tuple[int, ...]:

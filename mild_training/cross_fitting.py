@@ -12,6 +12,7 @@ from mild_runtime.errors import InputError
 from mild_runtime.forecast.features import FEATURE_SPECS, Array
 from mild_training.augmentation import disturbances, overlay
 from mild_training.dataset import Dataset
+from mild_training.fine_tuning import Source
 from mild_training.labels import Labels
 from mild_training.network import Parameters, new_network, predict_rows
 from mild_training.optimise import Progress, mild_loss
@@ -26,12 +27,20 @@ _ROWS_MINED = 30_000
 
 
 def cross_fit(
-    data: Dataset, inputs: Array, labels: Labels, settings: Settings, regime: CrossFitting, progress: Progress
+    data: Dataset,
+    inputs: Array,
+    labels: Labels,
+    settings: Settings,
+    regime: CrossFitting,
+    progress: Progress,
+    source: Source | None = None,
 ) -> tuple[Parameters, Array, Array]:
     """The members, and every row's risk and gate according to the member that never saw it."""
     held_out_by = assign_members(data, regime.members)
     allowed = [data.usable & (held_out_by != index) for index in range(regime.members)]
-    members = _fit(data, inputs, labels, allowed, settings, regime.for_rows(int(data.usable.sum())), progress)
+    regime = regime.for_fine_tuning() if source else regime
+    regime = regime.for_rows(int(data.usable.sum()))
+    members = _fit(data, inputs, labels, allowed, settings, regime, progress, source)
     risk, gate = np.zeros_like(labels.failing), np.zeros_like(labels.cause)
     for index in np.unique(held_out_by):
         rows = held_out_by == index
@@ -62,6 +71,7 @@ def _fit(
     settings: Settings,
     regime: CrossFitting,
     progress: Progress,
+    source: Source | None,
 ) -> Parameters:
     random = np.random.default_rng(settings.seed)
     odds = [_odds_of_rows(labels, rows, regime.event_share) for rows in allowed]
@@ -71,6 +81,8 @@ def _fit(
         teacher = fit_teacher(inputs[rows], labels.failing[rows, :, 0], _TEACHER_C)
         networks.append(new_network(random, teacher, settings))
     members = jax.tree.map(lambda *parts: np.stack(parts), *networks)
+    if source:
+        source.carry_over(members, data, settings.horizons)
     kept, added = disturbances(random, len(data.kpis), settings.feature_spec, regime)
     start, step = _adamw(settings, regime)
     state = start(members)

@@ -1,6 +1,7 @@
 """Labelled recordings, joined into one series of rows."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from mild_runtime.errors import InputError
 from mild_runtime.forecast.features import FEATURE_SPECS, WARM_UP, WINDOW, Array, masked, no_history, sight
 from mild_runtime.forecast.forecaster import CHUNK_STEPS
+from mild_runtime.learning.job import MAX_INTENTS, MAX_KPIS
 from mild_runtime.telemetry.tables import TABLE_FILES, KpiTable, read_table, same_step
 from mild_runtime.telemetry.tables_events import read_events
 
@@ -18,8 +20,6 @@ EVENT_FILE = "events_by_intent.json"
 MIN_FAILURES = 3
 """For each intent. Fewer leave none to check on."""
 MIN_HEALTHY_ROWS = 100
-MAX_KPIS = 200
-MAX_INTENTS = 50
 MAX_VALUES = 20_000_000
 
 
@@ -99,6 +99,12 @@ class Dataset:
     def healthy(self) -> Array:
         return self.usable & ~self.covered.any(axis=1)
 
+    @cached_property
+    def failure_counts(self) -> dict[str, int]:
+        """By intent, of the failures whose build-up has data."""
+        seen = Counter(f.intent for f in self.failures if self.usable[f.start : f.failure + 1].any())
+        return {intent: seen[index] for index, intent in enumerate(self.intents)}
+
     def features(self, spec_name: str) -> Array:
         spec = FEATURE_SPECS[spec_name]
         features = np.empty((len(self), len(self.kpis), len(spec.names)), np.float32)
@@ -108,13 +114,17 @@ class Dataset:
 
 
 def load_dataset(
-    folders: Sequence[Path], until: int | None = None, step_s: float | None = None, kpis: Sequence[str] = ()
+    folders: Sequence[Path],
+    until: int | None = None,
+    step_s: float | None = None,
+    kpis: Sequence[str] = (),
+    labelled: bool = True,
 ) -> Dataset:
-    """The first folder sets the KPIs, unless they are given, and the intents."""
-    first = _load_run(folders[0], until, step_s, list(dict.fromkeys(kpis)), [])
+    """The first folder sets the KPIs, unless they are given, and the intents. Unlabelled, tables do too."""
+    first = _load_run(folders[0], until, step_s, list(dict.fromkeys(kpis)), [], labelled)
     parts, failures, notes = [first.values], list(first.failures), first.notes
     for folder in folders[1:]:
-        run = _load_run(folder, until, step_s, first.kpis, first.intents)
+        run = _load_run(folder, until, step_s, first.kpis, first.intents, labelled)
         if not same_step(run.step_s, first.step_s):
             raise InputError(
                 f"{folder} has a step of {run.step_s:g} s, but {folders[0]} has {first.step_s:g} s"
@@ -130,10 +140,10 @@ def load_dataset(
     return replace(first, values=values, failures=failures, notes=notes)
 
 
-def check_learnable(data: Dataset) -> None:
-    for index, intent in enumerate(data.intents):
-        count = sum(f.intent == index and data.usable[f.start : f.failure + 1].any() for f in data.failures)
-        if count < MIN_FAILURES:
+def check_learnable(data: Dataset, known: Container[str] = ()) -> None:
+    """The `known` intents, which an earlier model has learned, need no failures of their own."""
+    for intent, count in data.failure_counts.items():
+        if count < MIN_FAILURES and intent not in known:
             raise InputError(
                 f"too few failures to learn from: intent {intent!r} has {count} with data in the "
                 f"training rows, and needs at least {MIN_FAILURES}; record more, "
@@ -147,11 +157,14 @@ def check_learnable(data: Dataset) -> None:
 
 
 def _load_run(
-    folder: Path, until: int | None, step_s: float | None, kpis: list[str], intents: list[str]
+    folder: Path, until: int | None, step_s: float | None, kpis: list[str], intents: list[str], labelled: bool
 ) -> Dataset:
-    if not folder.is_dir():
-        raise InputError(f"{folder}: expected a folder with {' or '.join(TABLE_FILES)}, and {EVENT_FILE}")
-    events = read_events(folder / EVENT_FILE)
+    if labelled and not (folder / EVENT_FILE).exists():
+        raise InputError(
+            f"{folder}: expected a folder with {' or '.join(TABLE_FILES)}, and {EVENT_FILE}; "
+            "with no event file, give each intent's limit, as in --objective 'api=api_latency<45'"
+        )
+    events = read_events(folder / EVENT_FILE) if labelled else {}
     intents = intents or list(events)
     table = read_table(folder, step_s)
     first, last = int(table.values.index[0]), int(table.values.index[-1])

@@ -10,6 +10,7 @@ from mild_runtime.learning.episodes import QUIET_STEPS
 
 _WINDOW_IN_HALF_RISES = 8
 _SHORTEST_WINDOW, _MOST_POINTS = 24, 400
+_PRECURSOR_SPREADS, _PRECURSOR_SHARE, _PRECURSOR_REACH = 6, 0.2, 10
 
 
 class Excursion(NamedTuple):
@@ -65,6 +66,25 @@ def onset(values: Array, peak: int, earliest: int, usual: float, level: float) -
     return int(rows[1 + fit.argmax()]) + 1
 
 
-def steadied(values: Array) -> Array:
-    """Without spikes of one step."""
-    return pd.Series(values).rolling(3, center=True, min_periods=1).median().to_numpy()
+class Precursors:
+    """Context KPIs, such as a link's load, that may start to move before the objective's own does."""
+
+    def __init__(self, context: Array) -> None:
+        steadied = pd.DataFrame(context).rolling(3, center=True, min_periods=1).median()
+        away = (steadied - steadied.median()).abs()
+        self._away, self._unusual = away.to_numpy().T, (away > _PRECURSOR_SPREADS * away.median()).to_numpy().T
+
+    def extend(self, rises: list[Excursion]) -> list[Excursion]:
+        """Starts each rise with the first KPI to move, of those that lead these rises more than by chance."""
+        extended = list(rises)
+        for away, unusual in zip(self._away, self._unusual, strict=True):
+            led = [number for number, rise in enumerate(rises) if unusual[rise.start] and unusual[rise.breach]]
+            if len(led) < max(2, (_PRECURSOR_SHARE + unusual.mean()) * len(rises)):
+                continue
+            for number in led:
+                start, breach, _ = rises[number]
+                reach = _PRECURSOR_REACH * max(breach - start, QUIET_STEPS)
+                earliest = max(rises[number - 1].end + 1 if number else 0, start - reach)
+                moved = onset(away, start, earliest, 0, away[start])
+                extended[number] = extended[number]._replace(start=min(moved, extended[number].start))
+        return extended

@@ -1,24 +1,28 @@
 """Labels a recording from its objectives alone, and from what the controller and its operators know."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mild_runtime.forecast.features import Array
+from mild_runtime.errors import InputError
+from mild_runtime.forecast.features import Array, masked
 from mild_runtime.intents.objective import Objective
 from mild_runtime.learning.verdicts import IncidentVerdict, Word
-from mild_training.dataset import Dataset, Failure
-from mild_training.excursions import Excursion, find_excursions, onset, runs, steadied
+from mild_runtime.yaml_files import did_you_mean
+from mild_training.dataset import MIN_FAILURES, Dataset, Failure
+from mild_training.excursions import Excursion, Precursors, find_excursions, onset, runs
 
 NEAR_MISS = 0.8
 """Of the way from a KPI's usual level to its limit. Such a rise is no failure, and no proof of health."""
+GRAZE = 0.25
+NEAR = True
+_ONSET_TIE = 0.15
 _RARE = 0.98
 _ONSET_DOUBT = 0.25
 """As a share of the build-up: the rows before an onset that may already belong to it."""
-_PRECURSOR_SPREADS, _PRECURSOR_SHARE, _PRECURSOR_REACH = 4, 0.2, 10
 
 
 class Goal(NamedTuple):
@@ -38,6 +42,10 @@ class Report:
     """Or still going on: either way, that no breach followed proves nothing."""
     verdict: IncidentVerdict | None = None
 
+    @property
+    def dismissed(self) -> bool:
+        return self.verdict is not None and self.verdict.verdict is Word.DISMISSED
+
     def touches(self, first: int, last: int) -> bool:
         return self.first <= last and first <= self.last
 
@@ -47,13 +55,13 @@ class _Course:
 
     def __init__(self, data: Dataset, goal: Goal) -> None:
         objective, self.steps = goal
-        raw = data.history[-len(data) :, data.kpis.index(objective.kpi)]
+        raw = masked(data.values[:, data.kpis.index(objective.kpi)])
         self.breached = ~np.isnan(raw) & ~objective.holds(raw)
         sign = -1 if objective.comparison[0] == ">" else 1
         self.values = np.abs(raw - objective.limit) if objective.comparison == "==" else sign * raw
         self.limit = 0 if objective.comparison == "==" else sign * objective.limit
-        self._calm = self.values[objective.holds(raw)]
-        self.usual = float(np.median(self._calm)) if len(self._calm) else self.limit
+        calm = self.values[objective.holds(raw)]
+        self.usual = float(np.median(calm)) if len(calm) else self.limit
         if self.usual == self.limit and self.breached.any():
             self.limit = float(self.values[self.breached].min())
 
@@ -77,27 +85,35 @@ def self_label(
     data: Dataset, goals: Mapping[str, Goal], reports: Sequence[Report] = (), maintenance: Array | None = None
 ) -> Dataset:
     """`data` with an intent for each goal, its failures, and the rows that are neither failing nor healthy."""
+    for name, (objective, _) in goals.items():
+        if objective.kpi not in data.kpis:
+            hint = did_you_mean(objective.kpi, data.kpis)
+            raise InputError(f"the objective of {name!r}: no KPI is named {objective.kpi!r}{hint}")
     maintenance = np.zeros(len(data), bool) if maintenance is None else maintenance
     unsure = runs(maintenance).tolist()
     found: list[tuple[Failure, Report | None]] = []
-    context = [kpi for kpi in data.kpis if kpi not in {goal.objective.kpi for goal in goals.values()}]
+    measured = {goal.objective.kpi for goal in goals.values()}
+    context = masked(data.values[:, [kpi not in measured for kpi in data.kpis]])
+    precursors = Precursors(context)
     for index, (name, goal) in enumerate(goals.items()):
         course, own = _Course(data, goal), [each for each in reports if each.intent == name]
-        breaches = _with_precursors(course.failures(), data, context)
+        breaches = precursors.extend(course.failures())
         known, failing = np.zeros((2, len(data)), bool)
-        for rise in breaches:
+        lengths = [int(course.breached[rise.breach : rise.end + 1].sum()) for rise in breaches]
+        graze = GRAZE * np.median(lengths or 0)
+        for rise, length in zip(breaches, lengths, strict=True):
             failing[rise.start : rise.end + 1] = True
             about = [each for each in own if each.touches(rise.breach, rise.end)]
             report = max(about, key=lambda each: each.verdict is not None, default=None)
             failure = Failure(index, rise.start, rise.breach + course.steps - 1, rise.end, False)
             if report and report.verdict:
-                found += [(failure, report)] * (report.verdict.verdict is not Word.DISMISSED)
-            elif maintenance[rise.start : failure.failure + 1].any():
+                found += [] if report.dismissed else [(failure, report)]
+            elif length < graze or maintenance[rise.start : failure.failure + 1].any():
                 unsure.append([rise.start, rise.end + 1])
             else:
                 found.append((failure, report))
         for report in own:
-            if report.verdict and report.verdict.verdict is Word.DISMISSED:
+            if report.dismissed:
                 known[report.first : report.last + 1] = True
             elif (report.verdict or report.prevented) and not failing[report.first : report.last + 1].any():
                 rise = course.during(report)
@@ -105,51 +121,78 @@ def self_label(
                     found.append((Failure(index, *rise, False), report))
                 else:
                     unsure.append([_doubted_from(rise.start, rise.breach), rise.end + 1])
-        near = course.near_misses(failing)
+        near = course.near_misses(failing) if NEAR else []
         unsure += [[rise.start, rise.end + 1] for rise in near if not known[rise.start : rise.end + 1].any()]
-    failures = _with_causes(found, list(goals))
+    failures = _with_causes(found, list(goals), len(data))
     unsure += [[_doubted_from(f.start, f.failure), f.start] for f in failures]
     # The last rows may be the build-up of a failure that is still to come.
     unsure += [[len(data) - max((f.failure - f.start for f in failures), default=0), len(data)]]
     return replace(data, intents=list(goals), failures=failures, unsure=[range(*span) for span in unsure])
 
 
+def learnable(data: Dataset, known: Container[str] = ()) -> Dataset:
+    """Without the intents that failed too seldom, unless an earlier model knows them. A note names each."""
+    counts = data.failure_counts
+    kept = [name for name in data.intents if counts[name] >= MIN_FAILURES or name in known]
+    if not kept:
+        most = ", ".join(f"{name} has {counts[name]}" for name in sorted(counts, key=lambda n: -counts[n])[:5])
+        raise InputError(
+            f"too few failures to learn from in {len(data):,} steps: an intent needs {MIN_FAILURES}, and {most}"
+        )
+    numbers = {data.intents.index(name): number for number, name in enumerate(kept)}
+    notes = [
+        f"{name} is left out: it has {counts[name]} failures, and needs {MIN_FAILURES}"
+        for name in data.intents
+        if name not in kept
+    ]
+    return replace(
+        data,
+        intents=kept,
+        failures=[f._replace(intent=numbers[f.intent]) for f in data.failures if f.intent in numbers],
+        unsure=[*data.unsure, *(range(f.start, f.end + 1) for f in data.failures if f.intent not in numbers)],
+        notes=(*data.notes, *notes),
+    )
+
+
 def _doubted_from(start: int, failure: int) -> int:
     return start - 1 - round(_ONSET_DOUBT * (failure - start))
 
 
-def _with_precursors(rises: list[Excursion], data: Dataset, context: list[str]) -> list[Excursion]:
-    """Starts each rise with the first context KPI to move, of those that lead this intent's failures often."""
-    starts = [rise.start for rise in rises]
-    for kpi in context if rises else ():
-        values = steadied(data.history[-len(data) :, data.kpis.index(kpi)])
-        if np.isnan(values).all():
-            continue
-        usual = np.nanmedian(values)
-        spread = 1.48 * np.nanmedian(np.abs(values - usual))
-        away, leads = np.abs(values - usual), {}
-        for number, rise in enumerate(rises):
-            # It must have been well on its way when the objective's own KPI began to move.
-            if min(away[rise.start], away[rise.breach]) > _PRECURSOR_SPREADS * spread:
-                reach = _PRECURSOR_REACH * max(rise.breach - rise.start, 5)
-                earliest = max(rises[number - 1].end + 1 if number else 0, rise.start - reach)
-                leads[number] = onset(away, rise.start, earliest, 0, away[rise.start])
-        chance = np.mean(away > _PRECURSOR_SPREADS * spread)
-        if len(leads) >= max(2, (_PRECURSOR_SHARE + chance) * len(rises)):
-            starts = [min(start, leads.get(number, start)) for number, start in enumerate(starts)]
-    return [rise._replace(start=start) for rise, start in zip(rises, starts, strict=True)]
+def _took_hold(failure: Failure) -> float:
+    """Onsets are known only roughly, so of two that are close the faster rise counts as first."""
+    return failure.start + _ONSET_TIE * (failure.failure - failure.start)
 
 
-def _with_causes(found: list[tuple[Failure, Report | None]], intents: list[str]) -> list[Failure]:
-    """Of failures that overlap and have the same link behind them, or none, the first to start is the cause."""
-    failures = []
-    latest_end: dict[str | None, int] = defaultdict(lambda: -1)
-    for failure, report in sorted(found, key=lambda pair: (pair[0].start, pair[0].failure)):
-        named = report.verdict.cause if report and report.verdict else None
-        link = (named.name if named.kind == "link" else None) if named else report.link if report else None
-        victim = failure.start <= latest_end[link]
-        if named and named.kind == "intent":
-            victim = named.name != intents[failure.intent]
-        latest_end[link] = max(latest_end[link], failure.end)
-        failures.append(failure._replace(victim=victim))
-    return failures
+def _with_causes(found: list[tuple[Failure, Report | None]], intents: list[str], rows: int) -> list[Failure]:
+    """A failure that starts during another is its victim, if one link is behind both.
+
+    With no link behind either, the two intents must fail in that order more often than by chance.
+    """
+    found = sorted(found, key=lambda pair: _took_hold(pair[0]))
+    named = [report.verdict.cause if report and report.verdict else None for _, report in found]
+    links = [
+        (cause.name if cause.kind == "link" else None) if cause else report.link if report else None
+        for cause, (_, report) in zip(named, found, strict=True)
+    ]
+    failures = [failure for failure, _ in found]
+    counts, busy = Counter(f.intent for f in failures), Counter[int]()
+    leaders: list[list[int]] = []
+    latest: dict[tuple[int, str | None], int] = {}
+    for f, link in zip(failures, links, strict=True):
+        leaders.append([i for i in counts if i != f.intent and latest.get((i, link), -1) >= f.start])
+        latest[f.intent, link] = f.end
+        busy[f.intent] += f.end - f.start
+    followed = Counter((leader, f.intent) for f, own in zip(failures, leaders, strict=True) for leader in own)
+
+    def related(leader: int, follower: int) -> bool:
+        by_chance = counts[follower] * busy[leader] / rows
+        return followed[leader, follower] > by_chance + 2 * by_chance**0.5
+
+    return [
+        f._replace(
+            victim=cause.name != intents[f.intent]
+            if cause and cause.kind == "intent"
+            else any(link or related(leader, f.intent) for leader in own)
+        )
+        for f, cause, link, own in zip(failures, named, links, leaders, strict=True)
+    ]

@@ -70,6 +70,10 @@ class CrossFitting:
     release_odds: float = 10
     """An alert ends when the odds of failure fall this many times below the threshold's."""
 
+    def for_fine_tuning(self) -> Self:
+        """Short and gentle, so that what the few local failures do not show is not forgotten."""
+        return replace(self, steps=300, learning_rate=0.002, weight_decay=0, lasso=0)
+
     def for_rows(self, rows: int) -> Self:
         """A short recording is easily memorised, so it gets fewer steps, more noise and a stronger lasso."""
         scarcity = min(max(PLENTY_OF_ROWS / rows, 1), 16)

@@ -15,6 +15,7 @@ from mild_runtime.forecast.manifest import Manifest
 from mild_training.calibration import Rules, apply_rules, calibrate
 from mild_training.cross_fitting import cross_fit
 from mild_training.dataset import Dataset
+from mild_training.fine_tuning import Source
 from mild_training.labels import Labels, make_labels
 from mild_training.network import Parameters, chunks, new_network, predict_rows
 from mild_training.optimise import Progress, fit_until_no_gain, mild_loss
@@ -39,12 +40,12 @@ class Model:
         return predict_rows(self.members, self.scaler.apply(np, features), self.settings)
 
 
-def train(data: Dataset, settings: Settings, progress: Progress = lambda share: None) -> Model:
+def train(data: Dataset, settings: Settings, progress: Progress = lambda share: None, source: Source | None = None) -> Model:
     settings = with_horizon(settings, data)
     with threadpool_limits(1):
         scaler, inputs, labels = prepare(data, settings)
         if isinstance(settings.regime, CrossFitting):
-            members, risk, gate = cross_fit(data, inputs, labels, settings, settings.regime, progress)
+            members, risk, gate = cross_fit(data, inputs, labels, settings, settings.regime, progress, source)
             judged = range(len(data))
         else:
             members = _fit_one(data, inputs, labels, settings, settings.regime, progress)
@@ -89,7 +90,7 @@ def shortcomings(model: Model, data: Dataset) -> Iterator[str]:
     if (model.held_out["fp_per_day"] or 0) > budget:
         yield (
             f"warning: no useful threshold keeps to the budget of {budget:g} false steps a day; "
-            "look for failures that the event file lacks or ends too early, or record more"
+            "look for failures that the labels lack or end too early, or record more"
         )
     if (model.held_out["detection"] or 0) < 50:
         yield "warning: the model misses most held-out failures; record more, add KPIs or raise --fp-budget"
