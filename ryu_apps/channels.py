@@ -109,15 +109,21 @@ class Channels:
         return True
 
     def change(self, changes: Mapping[int, Sequence[Change]]) -> dict[int, str]:
-        requests = {
-            dpid: [*(messages.encode_change(self.datapath(dpid), change) for change in own), _BARRIER]
-            for dpid, own in changes.items()
-            if dpid in self._channels
-        }
+        return self.confirm(
+            {
+                dpid: [messages.encode_change(datapath, each) for each in own if datapath]
+                for dpid, own in changes.items()
+                for datapath in [self.datapath(dpid)]
+            }
+        )
+
+    def confirm(self, batches: Mapping[int, Sequence[Encoded]]) -> dict[int, str]:
+        """Sends each batch with a barrier. Gives the reason for each switch that did not confirm."""
+        requests = {dpid: [*batch, _BARRIER] for dpid, batch in batches.items()}
         timeout = CONFIRM_TIMEOUT_S + sum(map(len, requests.values())) / 2000
         exchanges = self._exchange(requests, timeout)
         faults = {
-            dpid: exchanges[dpid].error if dpid in exchanges else "it is not connected" for dpid in changes
+            dpid: exchanges[dpid].error if dpid in exchanges else "it is not connected" for dpid in batches
         }
         return {dpid: fault for dpid, fault in faults.items() if fault}
 
