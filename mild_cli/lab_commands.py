@@ -33,7 +33,7 @@ DEFAULT_FOLDER = Path("mild-lab")
 
 
 @contextmanager
-def _running_plainly() -> Iterator[None]:
+def running_plainly() -> Iterator[None]:
     """SIGTERM tidies up as Ctrl-C does, and a failure of the lab is a message, not a traceback."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -55,7 +55,7 @@ def up(
     from mild_lab.remote import claimed, offer
 
     with (
-        _running_plainly(),
+        running_plainly(),
         suppress(KeyboardInterrupt),
         claimed(folder),
         running_lab(topology, folder, {"mode": mode.value}, port) as lab,
@@ -88,7 +88,7 @@ def inject(
     from mild_runtime.units import parse_duration
 
     fault = Fault(kind, size, parse_duration(ramp), link)
-    with _running_plainly():
+    with running_plainly():
         reach(folder).inject(fault)
     print(f"{kind} grows to size {size:g} over {fault.ramp:g} s")
 
@@ -98,7 +98,7 @@ def heal(folder: Folder = DEFAULT_FOLDER) -> None:
     """End every fault in the running lab."""
     from mild_lab.remote import reach
 
-    with _running_plainly():
+    with running_plainly():
         reach(folder).heal()
 
 
@@ -130,7 +130,7 @@ def record(
     seconds = parse_duration(duration)
     prepare_folder(out)
     with (
-        _running_plainly(),
+        running_plainly(),
         tempfile.TemporaryDirectory(prefix="mild-lab-") as folder,
         running_lab(topology, Path(folder), SETTINGS) as lab,
     ):
@@ -151,7 +151,7 @@ def demo(
     def consent() -> bool:
         return typer.confirm("        Approve?", default=True) if sys.stdin.isatty() else True
 
-    with _running_plainly(), ExitStack() as stack:
+    with running_plainly(), ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mild-lab-")))
         arguments = ("edge_cloud", folder, {"mode": "propose"}, port)
         lab: Stage | None = None

@@ -1,33 +1,72 @@
-"""Assembles the `mild` command. Commands import what they need when they run, to start quickly."""
+"""Assembles the `mild` command. A module is imported when one of its commands is looked for, to start quickly."""
 
 import sys
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from mild_cli import (
-    bench_commands,
-    check_command,
-    drift_commands,
-    lab_commands,
-    model_commands,
-    speed_commands,
-    topology_command,
-)
 from mild_runtime.errors import InputError
 
+# The heading in --help, and the modules whose `commands` stand under it.
+_SECTIONS = {
+    "Set up": ("check_command", "topology_command", "store_commands"),
+    "Models and tables": ("model_commands", "drift_commands"),
+    "Try and measure": ("trial_groups",),
+}
+
+
+def _every_command() -> Iterator[Any]:
+    for heading, modules in _SECTIONS.items():
+        for module in modules:
+            for command in typer.main.get_group(
+                import_module(f"mild_cli.{module}").commands
+            ).commands.values():
+                vars(command)["rich_help_panel"] = heading
+                yield command
+
+
+class _OnDemand(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._unloaded = _every_command()
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        while cmd_name not in self.commands and (command := next(self._unloaded, None)):
+            self.add_command(command)
+        return self.commands.get(cmd_name)
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        for command in self._unloaded:
+            self.add_command(command)
+        return list(self.commands)
+
+
 app = typer.Typer(
-    help="Closed-loop intent assurance for OpenFlow networks.",
+    cls=_OnDemand,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
-app.add_typer(check_command.commands)
-app.add_typer(model_commands.commands)
-app.add_typer(drift_commands.commands)
-app.add_typer(topology_command.commands)
-app.add_typer(lab_commands.commands, name="lab")
-bench_commands.commands.add_typer(speed_commands.commands)
-bench_commands.commands.add_typer(drift_commands.bench)
-app.add_typer(bench_commands.commands, name="bench")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"mild {version('mild-assurance')}")
+        raise typer.Exit
+
+
+@app.callback()
+def mild(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Closed-loop intent assurance for OpenFlow networks."""
 
 
 def main() -> None:

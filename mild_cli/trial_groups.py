@@ -1,0 +1,12 @@
+"""Assembles `mild lab` and `mild bench`."""
+
+import typer
+
+from mild_cli import api_bench_command, bench_commands, drift_commands, lab_commands, speed_commands
+
+for benchmarks in (speed_commands.commands, api_bench_command.commands, drift_commands.bench):
+    bench_commands.commands.add_typer(benchmarks)
+
+commands = typer.Typer()
+commands.add_typer(lab_commands.commands, name="lab")
+commands.add_typer(bench_commands.commands, name="bench")
