@@ -12,7 +12,7 @@ install:
 .venv/installed: setup.cfg pyproject.toml
 	@echo "Installing the Python packages into .venv"
 	test -x $(BIN)/pip || "$(PYTHON)" -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[train,test]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[postgres,train,test]'
 	touch $@
 
 # Without the system packages the demo still runs, on simulated switches.

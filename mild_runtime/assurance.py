@@ -22,7 +22,7 @@ from mild_runtime.network.fabric import DRAIN_S, Fabric
 from mild_runtime.network.graph import Network, Port, Role, Snapshot
 from mild_runtime.network.rules import COOKIE, COOKIE_MASK
 from mild_runtime.network.switches import Switches
-from mild_runtime.northbound.webhook import Webhook
+from mild_runtime.notify.notifier import Notifier
 from mild_runtime.remediation.controls import Controls
 from mild_runtime.remediation.desk import CONTROLLER, Desk
 from mild_runtime.remediation.remediation import Remediation
@@ -74,10 +74,10 @@ class Assurance:
         self.fabric = Fabric(config, self.network, switches, scheduler, self._save_network, other_apps)
         self.sampler = Sampler(config, self.fabric, switches, scheduler)
         self.incidents = Tracker(store.open_incidents(), store.last_incident_id())
-        self._webhook = Webhook(config.webhook)
+        self.notifier = Notifier(self)
         self.observers: list[Callable[[Situation], None]] = []
         """Called at the end of each step."""
-        self.subscribers: list[Callable[[Incident | Remediation], None]] = [self._webhook.send]
+        self.subscribers: list[Callable[[Incident | Remediation], None]] = [self.notifier.hear]
         """Called with each incident and remediation as it is stored."""
         self.desk = Desk(settings.policy, store, self.fabric, self.situation, self._inputs, self._announce)
         self.drift = Phases(config)
@@ -104,7 +104,7 @@ class Assurance:
             (self.fabric.read_new_switches, TICK_S),
             (self.fabric.audit, _AGE_S),
             (self.age, _AGE_S),
-            (self._webhook.deliver, _AGE_S),
+            (self.notifier.deliver, _AGE_S),
         ]
 
     def reconfigure(self, settings: Settings) -> None:

@@ -24,6 +24,7 @@ from mild_runtime.network.description import Endpoint
 from mild_runtime.network.graph import LinkState, Port, Role
 from mild_runtime.network.pipeline import PROBE_FLOW, PROBE_KEY
 from mild_runtime.network.rules import COOKIE
+from mild_runtime.notify.section import NotifySection
 from mild_runtime.store.database import Store
 from mild_runtime.telemetry.prober import TICK_S
 
@@ -44,7 +45,9 @@ class Simulation:
         self.clock = Clock()
         self.switches = DirectSwitches(world.network, lambda: world.seconds, self._send)
         # Nothing that is simulated may reach the real world.
-        self._settings = replace(settings, config=settings.config.model_copy(update={"webhook": None}))
+        self._settings = replace(
+            settings, config=settings.config.model_copy(update={"notify": NotifySection()})
+        )
         self._kpis = WorldKpis(settings.config, world, derived or {})
         self._detailed = detailed
         self._fates = ProbeFates(random.Random(world.chance.random()))

@@ -8,7 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, mod
 
 from mild_runtime.drift.choice import DEFAULT_DETECTOR, DetectorName
 from mild_runtime.intents.objective import DEFAULT_BREACH_STEPS, Objective
-from mild_runtime.telemetry.declarations import Kpi, Url
+from mild_runtime.notify.section import NotifySection
+from mild_runtime.telemetry.declarations import Kpi
 from mild_runtime.telemetry.prometheus import Server
 from mild_runtime.units import Duration, Rate
 from mild_runtime.yaml_files import Listed, Misplaced, Section, any_case, did_you_mean
@@ -117,7 +118,7 @@ class Config(Section):
     """A site model. The general model covers the intents that it does not."""
     policy: str | None = None
     prometheus: Server | None = None
-    webhook: Url | None = None
+    notify: NotifySection = NotifySection()
     kpis: dict[Name, Kpi] = Field(default_factory=dict)
     intents: dict[Name, Intent] = Field(default_factory=dict)
     limitable: dict[Name, Limitable] = Field(default_factory=dict)

@@ -94,7 +94,7 @@ def test_a_fault_is_placed_by_file_and_line(file, old, new, line, cause):
         FULL.encode("utf-8-sig"),
         FULL.encode("utf-16"),
         FULL.replace("propose", "Propose").replace("5Mbit/s", "5 Mbps").replace("5s", "5000 ms"),
-        FULL.replace("[api_cpu]", "api_cpu") + "webhook: null\n",
+        FULL.replace("[api_cpu]", "api_cpu") + "policy: null\n",
     ],
 )
 def test_a_file_as_people_type_it_reads_the_same(file, typed):
