@@ -1,5 +1,6 @@
 """Reads a YAML file into a pydantic model, and places every fault by file and line."""
 
+import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -18,6 +19,7 @@ _HINTS = {
     "\xa0": "there is a non-breaking space here, as pasted text often has",
     "```": "remove the Markdown fence",
 }
+_WORD = re.compile(r"[\w .,%+-]{0,20}")
 Place = Sequence[str | int]
 
 
@@ -52,6 +54,9 @@ class Section(BaseModel):
             return {} if given is None or isinstance(given, _Blank) else given
         known = {field.alias or name: field for name, field in cls.model_fields.items()}
         for key, value in given.items():
+            if key not in known and ":" in str(key):
+                # What follows the colon may be a secret, so the key is not repeated.
+                raise ValueError(f"{key.partition(':')[0]!r} needs to be a key, with a space after its colon")
             if key not in known:
                 raise Misplaced([key], f"unknown key{did_you_mean(str(key), list(known))}")
             # An empty section is harmless, but a forgotten `from:` would select every host.
@@ -163,4 +168,6 @@ def explain(detail: Any) -> tuple[Place, str]:
         return detail["loc"], "is required"
     wants_mapping = detail["type"] in ("model_type", "dict_type")
     expected = "should be a mapping of keys to values" if wants_mapping else detail["msg"]
-    return detail["loc"], f"{expected.removeprefix('Input ')}, not {str(detail['input'])[:60]!r}"
+    # A value of the wrong shape is often one put a level too high, and may be a password or a hook's URL.
+    quotable = not detail["type"].endswith("_type") and _WORD.fullmatch(given := str(detail["input"]))
+    return detail["loc"], expected.removeprefix("Input ") + (f", not {given!r}" if quotable else "")
