@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field
 
+from mild_runtime.drift.choice import DetectorName
 from mild_runtime.intents.config import Intent
 from mild_runtime.records import Record
 from mild_runtime.units import format_rate, parse_rate
@@ -32,6 +33,7 @@ class Spec(Record):
     traffic: TrafficSpec | None = None
     priority: int | None = None
     cap: _Text | None = Field(None, examples=["5Mbit/s"])
+    drift: DetectorName | None = None
     path: _Names | None = None
     steer: bool | None = None
 
