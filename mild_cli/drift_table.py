@@ -1,6 +1,7 @@
-"""Replays a table through a drift detector."""
+"""Replays a table through a drift detector, and prints what came of it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,3 +43,7 @@ def summary(marks: pd.DataFrame) -> Iterator[str]:
     for column in drifting[:_SUMMARISED]:
         t = marks["t"][drift[column] == 1]
         yield f"  {column.removesuffix('_drift')!r}: {len(t):,} steps, the first at t = {t.iloc[0]}"
+
+
+def print_comparison(figures: Mapping[DetectorName, Mapping[str, Any]]) -> None:
+    print(pd.DataFrame.from_dict(dict(figures), orient="index").to_string(float_format="{:.4g}".format))

@@ -7,7 +7,7 @@ import numpy as np
 from mild_runtime.drift.detector import WARM_UP_STEPS, Array
 
 BLOCK = 30
-_MARGIN = 0.25
+MARGIN = 0.25
 """Beyond the band, as a share of its reach from the centre."""
 _YOUTH = 6.0
 """The margin grows by this over the number of a view's windows that have been seen."""
@@ -31,8 +31,9 @@ class Bands:
     The views are means over `windows`, and then the last of these less a cycle of each length in `days`.
     """
 
-    def __init__(self, windows: Sequence[int], days: Sequence[float], limits: Array) -> None:
+    def __init__(self, windows: Sequence[int], days: Sequence[float], limits: Array, margin: float) -> None:
         self.now = 0
+        self._margin = margin
         self._days = tuple(days)
         self._plain = len(windows)
         views = (len(windows) + len(days), limits.shape[1])
@@ -112,7 +113,7 @@ class Bands:
         centre, plain = self._centre * _SIDES, self._plain
         reach = np.maximum(np.fmax(self._edge, self._old_edge) - centre, 0)
         width = reach.sum(axis=0)
-        margin = (_MARGIN + _YOUTH * self._windows / self._count) * np.maximum(reach, width / 2)
+        margin = (self._margin + _YOUTH * self._windows / self._count) * np.maximum(reach, width / 2)
         # The mean change between normal values is 1.128 standard deviations.
         noise = self._noise_sum / self._noise_count / 1.128 / np.sqrt(self._windows)
         least = np.fmax(_RESOLUTION * abs(centre[:, :1]), _HEADROOM * (self._limits - centre[:, :1]))

@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from mild_runtime.drift.bands import BLOCK, Bands
+from mild_runtime.drift.bands import BLOCK, MARGIN, Bands
 from mild_runtime.drift.cycle import Cycle
 from mild_runtime.drift.detector import Array, Detector
 from mild_runtime.intents.objective import Objective
@@ -24,12 +24,14 @@ _LARGEST = 1e150
 
 
 class Envelope(Detector):
-    def __init__(self, objectives: Sequence[Objective | None], step_s: float | None) -> None:
+    def __init__(
+        self, objectives: Sequence[Objective | None], step_s: float | None, margin: float = MARGIN
+    ) -> None:
         super().__init__(objectives)
         series = len(objectives)
         days = [max(86400 / step_s, 2)] if step_s else _USUAL_DAYS
         self._cycles = [Cycle(day, series) for day in days]
-        self._bands = Bands(_WINDOWS, days, self.limits)
+        self._bands = Bands(_WINDOWS, days, self.limits, margin)
         # The block before this one and this one, with gaps filled by the value before them.
         self._filled = np.full((2 * BLOCK, series), np.nan)
         self._views = np.full((BLOCK, len(_WINDOWS) + len(days), series), np.nan)

@@ -19,41 +19,40 @@ from mild_runtime.drift.detector import WARM_UP_STEPS, Array, Detector
 from mild_runtime.intents.objective import Objective
 
 BATCH = 9
-_MIN_POINTS = 3
 _MAX_CLUSTERS = 4
 Judge = Callable[[Array], bool]
-Method = Callable[[Array, float], Judge]
-"""From the stored values [n, 1], standardised, and a tolerance, to a judge of batches."""
+Method = Callable[..., Judge]
+"""From the stored values [n, 1], standardised, and its settings, to a judge of batches."""
 
 
-def _more_clusters(label: Callable[[Array, float], Array], stored: Array, tolerance: float) -> Judge:
+def _more_clusters(label: Callable[..., Array], stored: Array, **settings: Any) -> Judge:
     """Drift is a rise in the number of clusters once the batch joins the stored values."""
 
     def count(values: Array) -> int:
-        return int(label(values, tolerance).max()) + 1
+        return int(label(values, **settings).max()) + 1
 
     before = count(stored)
     return lambda batch: count(np.vstack([stored, batch])) > before
 
 
-def _affinity(values: Array, tolerance: float) -> Array:
-    return AffinityPropagation(damping=0.8, preference=-(tolerance**2), random_state=0).fit(values).labels_
+def _affinity(values: Array, distance: float) -> Array:
+    return AffinityPropagation(damping=0.8, preference=-(distance**2), random_state=0).fit(values).labels_
 
 
-def _dbscan(values: Array, tolerance: float) -> Array:
-    return DBSCAN(eps=tolerance, min_samples=_MIN_POINTS).fit(values).labels_
+def _dbscan(values: Array, distance: float, points: int) -> Array:
+    return DBSCAN(eps=distance, min_samples=points).fit(values).labels_
 
 
-def _hierarchical(values: Array, tolerance: float) -> Array:
-    return AgglomerativeClustering(None, distance_threshold=tolerance, linkage="average").fit(values).labels_
+def _hierarchical(values: Array, distance: float, linkage: str) -> Array:
+    return AgglomerativeClustering(None, distance_threshold=distance, linkage=linkage).fit(values).labels_
 
 
-def _optics(values: Array, tolerance: float) -> Array:
-    model = OPTICS(min_samples=_MIN_POINTS, metric="precomputed", cluster_method="dbscan", eps=tolerance)
+def _optics(values: Array, distance: float, points: int) -> Array:
+    model = OPTICS(min_samples=points, metric="precomputed", cluster_method="dbscan", eps=distance)
     return model.fit(abs(values - values.T)).labels_
 
 
-def _wider_gap(fit: Callable[[Array, int], tuple[Any, Array]], stored: Array, tolerance: float) -> Judge:
+def _wider_gap(fit: Callable[[Array, int], tuple[Any, Array]], stored: Array, multiplier: float) -> Judge:
     """Drift is growth of the widest gap between neighbouring centres. Silhouettes choose how many."""
 
     def silhouette(clusters: int) -> float:
@@ -65,7 +64,7 @@ def _wider_gap(fit: Callable[[Array, int], tuple[Any, Array]], stored: Array, to
 
     clusters = max(range(2, _MAX_CLUSTERS + 1), key=silhouette)
     before = gap(stored)
-    return lambda batch: gap(np.vstack([stored, batch])) > tolerance * max(before, 1)
+    return lambda batch: gap(np.vstack([stored, batch])) > multiplier * max(before, 1)
 
 
 def _kmeans(values: Array, clusters: int) -> tuple[Any, Array]:
@@ -78,28 +77,30 @@ def _gmm(values: Array, clusters: int) -> tuple[Any, Array]:
     return model, model.means_
 
 
-def _svm(stored: Array, tolerance: float) -> Judge:
-    """Drift is outliers in the batch, at least `tolerance` of them."""
-    model = OneClassSVM(nu=0.02, gamma=0.1).fit(stored)
+def _svm(stored: Array, gamma: float, outliers: int) -> Judge:
+    model = OneClassSVM(nu=0.02, gamma=gamma).fit(stored)
     # Support vectors lie on the boundary, to within the solver's own tolerance.
-    return lambda batch: (model.decision_function(batch) < -model.tol).sum() >= tolerance
+    return lambda batch: (model.decision_function(batch) < -model.tol).sum() >= outliers
 
 
-def _greedy(stored: Array, tolerance: float) -> Judge:
-    return lambda batch: batch.max() > stored.max() + tolerance
+def _greedy(stored: Array, margin: float) -> Judge:
+    return lambda batch: batch.max() > stored.max() + margin
 
 
-METHODS: dict[DetectorName, tuple[Method, float]] = {
-    DetectorName.AFFINITY: (partial(_more_clusters, _affinity), 12),
-    DetectorName.DBSCAN: (partial(_more_clusters, _dbscan), 1),
-    DetectorName.GMM: (partial(_wider_gap, _gmm), 1.5),
-    DetectorName.HIERARCHICAL: (partial(_more_clusters, _hierarchical), 4),
-    DetectorName.KMEANS: (partial(_wider_gap, _kmeans), 1.5),
-    DetectorName.OPTICS: (partial(_more_clusters, _optics), 1),
-    DetectorName.SVM: (_svm, 3),
-    DetectorName.GREEDY: (_greedy, 1),
+METHODS: dict[DetectorName, tuple[Method, dict[str, Any]]] = {
+    DetectorName.AFFINITY: (partial(_more_clusters, _affinity), {"distance": 12}),
+    DetectorName.DBSCAN: (partial(_more_clusters, _dbscan), {"distance": 1, "points": 3}),
+    DetectorName.GMM: (partial(_wider_gap, _gmm), {"multiplier": 1.5}),
+    DetectorName.HIERARCHICAL: (
+        partial(_more_clusters, _hierarchical),
+        {"distance": 4, "linkage": "average"},
+    ),
+    DetectorName.KMEANS: (partial(_wider_gap, _kmeans), {"multiplier": 1.5}),
+    DetectorName.OPTICS: (partial(_more_clusters, _optics), {"distance": 1, "points": 3}),
+    DetectorName.SVM: (_svm, {"gamma": 0.1, "outliers": 3}),
+    DetectorName.GREEDY: (_greedy, {"margin": 1}),
 }
-"""Each with the tolerance that `mild bench drift --tune` finds."""
+"""Each with the settings that `mild bench drift --tune accuracy recordings/drift/tuning-*` finds."""
 
 
 @dataclass
@@ -119,11 +120,11 @@ class PaperDetector(Detector):
         name: DetectorName,
         objectives: Sequence[Objective | None],
         stored_steps: int = WARM_UP_STEPS,
-        tolerance: float | None = None,
+        **settings: Any,
     ) -> None:
         super().__init__(objectives)
         self._method, tuned = METHODS[name]
-        self._tolerance = tolerance or tuned
+        self._settings = tuned | settings
         self._stored_steps = stored_steps
         self._series = [_Series() for _ in objectives]
 
@@ -161,4 +162,4 @@ class PaperDetector(Detector):
         series.spread = max(values.std(), 1e-3 * abs(series.mean)) or 1e-9
         # A longer history is thinned to its quantiles, since some methods cost the square of its length.
         stored = np.quantile(values, np.linspace(0, 1, WARM_UP_STEPS), axis=0)
-        series.judge = self._method((stored - series.mean) / series.spread, self._tolerance)
+        series.judge = self._method((stored - series.mean) / series.spread, **self._settings)
