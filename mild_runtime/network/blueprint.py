@@ -9,7 +9,7 @@ from mild_runtime.network.diff import Phase, diff
 from mild_runtime.network.external import ExternalPaths, external_rules
 from mild_runtime.network.graph import Network
 from mild_runtime.network.paths import Paths
-from mild_runtime.network.pipeline import base_rules, managed_rules, probe_rules
+from mild_runtime.network.pipeline import ManagedRules, probe_rules
 from mild_runtime.network.routes import Limit, Route, Routes, is_whole
 from mild_runtime.network.rules import Tables
 
@@ -33,9 +33,9 @@ class Blueprint:
         self._network = network
         self._observed: Mapping[int, Tables] = {}
         self._observations = self._edits = 0
-        self._paths: tuple[int, Paths] | None = None
+        self._paths = Paths(network)
         self._routes: tuple[object, Routes] | None = None
-        self._base: tuple[int, dict[int, Tables]] = (-1, {})
+        self._managed = ManagedRules(network)
         self._rules: tuple[object, dict[int, Tables]] = (None, {})
 
     @property
@@ -72,9 +72,9 @@ class Blueprint:
 
     def _routes_with(self, overlay: Overlay) -> Routes:
         network, classes = self._network, self.classes
-        if self._paths is None or self._paths[0] != network.wiring_version:
-            self._paths = (network.wiring_version, Paths(network))
-        paths = self._paths[1]
+        if self._paths.version != network.wiring_version:
+            self._paths = Paths(network, before=self._paths)
+        paths = self._paths
         whole = [
             detour
             for detour in overlay.detours
@@ -83,7 +83,7 @@ class Blueprint:
         external = (
             None if self.managed else ExternalPaths(self._config, network, classes, paths, self._observed)
         )
-        return Routes(network, classes, paths, whole, external)
+        return Routes(network, classes, paths, whole, external, self._routes[1] if self._routes else None)
 
     def _rules_with(self, routes: Routes, overlay: Overlay) -> dict[int, Tables]:
         network = self._network
@@ -92,10 +92,8 @@ class Blueprint:
             for dpid, own in external_rules(self.classes, routes.paths, routes.detours.values()).items():
                 rules[dpid].flows |= own.flows
             return rules
-        if self._base[0] != network.version:
-            self._base = (network.version, base_rules(network, routes.paths))
         limits = [limit for limit in overlay.limits if limit.traffic in self.classes.by_id]
-        return managed_rules(self._base[1], network, self.classes, routes, limits, self._caps())
+        return self._managed.build(self.classes, routes, limits, self._caps())
 
     def _caps(self) -> dict[int, float]:
         caps: dict[int, float] = {}

@@ -5,11 +5,12 @@ and deleted from the source inwards, so that after any prefix a packet only meet
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum, auto
+from functools import lru_cache
 
-from mild_runtime.network.ownership import link_ports
+from mild_runtime.network.description import Endpoint
 from mild_runtime.network.rules import (
     GROUP_IDS,
     METER_IDS,
@@ -17,6 +18,7 @@ from mild_runtime.network.rules import (
     DeleteFlow,
     DeleteGroup,
     DeleteMeter,
+    Flow,
     FlowKey,
     Kind,
     SetFlow,
@@ -56,12 +58,17 @@ class Phase:
     """Packets in flight may still need the flows that this phase deletes or changes, so wait before it."""
 
 
-def diff(desired: Mapping[int, Tables], observed: Mapping[int, Tables]) -> list[Phase]:
-    """Covers the observed switches. Rules that are not ours are left alone."""
+def diff(
+    desired: Mapping[int, Tables],
+    observed: Mapping[int, Tables],
+    far_end: Mapping[Endpoint, Endpoint] | None = None,
+) -> list[Phase]:
+    """Covers the observed switches. Rules that are not ours are left alone. `far_end` has the live links."""
+    redirected: dict[tuple[Endpoint, FlowKey], Flow] = {}
     staged: dict[tuple[_Stage, int], dict[int, list[Change]]] = defaultdict(lambda: defaultdict(list))
     for dpid, have in observed.items():
         want = desired.get(dpid, Tables())
-        if want == have:
+        if want is have:
             continue
         for number, rate in want.meters.items():
             if have.meters.get(number) != rate:
@@ -69,15 +76,15 @@ def diff(desired: Mapping[int, Tables], observed: Mapping[int, Tables]) -> list[
         for number, group in want.groups.items():
             if have.groups.get(number) != group:
                 staged[_Stage.SET_GROUPS, 0][dpid].append(SetGroup(number, group, number in have.groups))
-        for key, flow in want.flows.items():
-            present = have.flows.get(key)
-            if present != flow and (present is None or present.ours):
-                stage, _ = _STAGES_OF_KIND.get(flow.kind, _ORDINARY)
-                staged[stage, flow.depth][dpid].append(SetFlow(key, flow))
-        for key, flow in have.flows.items():
-            if flow.ours and key not in want.flows:
-                _, stage = _STAGES_OF_KIND.get(flow.kind, _ORDINARY)
-                staged[stage, -flow.depth][dpid].append(DeleteFlow(key))
+        for key, present, flow in _differences(have.flows, want.flows):
+            if present and not present.ours:
+                continue
+            if flow:
+                staged[_place(flow.cookie, True)][dpid].append(SetFlow(key, flow))
+                if present and present.output not in (None, flow.output) and flow.kind == Kind.DESTINATION:
+                    redirected[Endpoint(dpid, present.output or 0), key] = flow
+            elif present:
+                staged[_place(present.cookie, False)][dpid].append(DeleteFlow(key))
         for number in have.groups:
             if number in GROUP_IDS and number not in want.groups:
                 staged[_Stage.DELETE_GROUPS, 0][dpid].append(DeleteGroup(number))
@@ -85,12 +92,32 @@ def diff(desired: Mapping[int, Tables], observed: Mapping[int, Tables]) -> list[
             if number in METER_IDS and number not in want.meters:
                 staged[_Stage.DELETE_METERS, 0][dpid].append(DeleteMeter(number))
     order = sorted(staged)
-    turning = _turning_back(desired, observed, staged)
+    turning = _turning_back(redirected, far_end or {})
     stages_before = [None, *(stage for stage, _ in order)]
     return [
         Phase(dict(staged[key]), drain=key in turning or _needs_drain(before, key[0]))
         for key, before in zip(order, stages_before, strict=False)
     ]
+
+
+def _differences(
+    have: dict[FlowKey, Flow], want: dict[FlowKey, Flow]
+) -> Iterator[tuple[FlowKey, Flow | None, Flow | None]]:
+    """Comparing whole dictionaries is much faster than looking up each key, where few of them differ."""
+    if len(want) > 2 * len(have):
+        keys: Iterable[FlowKey] = want | have
+    else:
+        keys = {key for key, _ in have.items() ^ want.items()}
+    for key in keys:
+        if (present := have.get(key)) != (wanted := want.get(key)):
+            yield key, present, wanted
+
+
+@lru_cache(maxsize=4096)
+def _place(cookie: int, setting: bool) -> tuple[_Stage, int]:
+    flow = Flow(cookie)
+    set_in, deleted_in = _STAGES_OF_KIND.get(flow.kind, _ORDINARY)
+    return (set_in, flow.depth) if setting else (deleted_in, -flow.depth)
 
 
 def _needs_drain(before: _Stage | None, stage: _Stage) -> bool:
@@ -100,28 +127,14 @@ def _needs_drain(before: _Stage | None, stage: _Stage) -> bool:
 
 
 def _turning_back(
-    desired: Mapping[int, Tables],
-    observed: Mapping[int, Tables],
-    staged: Mapping[tuple[_Stage, int], Mapping[int, list[Change]]],
+    redirected: Mapping[tuple[Endpoint, FlowKey], Flow], far_end: Mapping[Endpoint, Endpoint]
 ) -> set[tuple[_Stage, int]]:
-    """Phases that may point a switch at a neighbour that was sending to it until the phase before.
+    """Phases that point a switch at a neighbour that was sending to it until an earlier phase.
 
     Packets still on that link would be dropped. If the switch's old link is dead they are lost anyway.
     """
-    turning: set[tuple[_Stage, int]] = set()
-    redirected: set[FlowKey] = set()
-    for phase in sorted(staged):
-        earlier = redirected.copy()
-        for dpid, changes in staged[phase].items():
-            for change in changes:
-                if isinstance(change, SetFlow) and change.flow.kind == Kind.DESTINATION:
-                    old = observed[dpid].flows.get(change.key)
-                    if old and old.output != change.flow.output:
-                        redirected.add(change.key)
-                        if (
-                            phase not in turning
-                            and change.key in earlier
-                            and old.output in link_ports(desired[dpid])
-                        ):
-                            turning.add(phase)
-    return turning
+    return {
+        _place(flow.cookie, True)
+        for (old, key), flow in redirected.items()
+        if old in far_end and (far_end.get(Endpoint(old.dpid, flow.output or 0)), key) in redirected
+    }

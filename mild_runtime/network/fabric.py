@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from mild_runtime.intents.config import Config, Forwarding
+from mild_runtime.network.base_rules import PROBE_FLOW, PROBE_KEY
 from mild_runtime.network.blueprint import Blueprint
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.diff import Phase, diff
@@ -17,7 +18,6 @@ from mild_runtime.network.ownership import (
     we_forward,
     why_hands_off,
 )
-from mild_runtime.network.pipeline import PROBE_FLOW, PROBE_KEY
 from mild_runtime.network.rules import Change, Kind, SetGroup, SetMeter, Tables
 from mild_runtime.network.switches import Refusal, Switches
 from mild_runtime.scheduler import Scheduler
@@ -27,7 +27,8 @@ LOG = logging.getLogger(__name__)
 DRAIN_S = 0.1
 _SETTLE_S = 3.0
 _RETRY_S = 3.0
-_AUDIT_S, _AUDIT_FLOWS_A_SECOND = 5.0, 100
+_MAX_REST_S = 1.0
+_AUDIT_S, _AUDIT_FLOWS_A_SECOND = 5.0, 2000
 
 
 @dataclass
@@ -41,9 +42,14 @@ class _Connection:
     settled: bool = False
     """Its ports have been sorted into links and edges, so its rules can be worked out."""
     fault: str | None = None
-    shadows: list[str] = field(default_factory=list)
+    shadows: list[str] | None = None
     writes: int = 0
     """Counts the starts and ends of writes, to tell whether a dump may have overlapped one."""
+    agreed: tuple[Tables | None, Tables | None, int] = (None, None, 0)
+    """The wanted rules, its tables and its writes when the two were last found to agree."""
+
+    def holds(self, wanted: Tables | None) -> bool:
+        return self.agreed[0] is wanted and self.agreed[1] is self.tables and self.agreed[2] == self.writes
 
 
 class Fabric:
@@ -75,7 +81,7 @@ class Fabric:
         self._sent: dict[int, Tables] = {}
         self._reconciled: object = None
         self._saved = network.version
-        self._next_audit = self._reserved_until = 0.0
+        self._next_audit = self._reserved_until = self._rest_until = 0.0
         self._take_stock()
 
     @property
@@ -116,15 +122,15 @@ class Fabric:
     def maintain(self) -> None:
         """Cheap when nothing has changed, so that it can be called often."""
         with self.lock:
-            self._settle(self._scheduler.now())
-            if self._reconciled != self.blueprint.state:
+            self._settle(now := self._scheduler.now())
+            if self._reconciled != self.blueprint.state and now >= self._rest_until:
                 self.reconcile()
 
     def reconcile(self) -> None:
         """Sends the difference in phases. A switch that fails is set aside, and paths avoid it."""
         with self.lock:
             while True:
-                self._reconciled = self.blueprint.state
+                started, self._reconciled = self._scheduler.now(), self.blueprint.state
                 if self._saved != self.network.version:
                     self._saved = self.network.version
                     self._save(self.network.snapshot())
@@ -137,13 +143,22 @@ class Fabric:
                     for dpid, tables in observed.items()
                     if not usable[dpid].settled
                 }
-                done = all(self._send(phase, usable) for phase in diff(self._sent, observed))
+                sent = self._sent
+                unsure = {d: tables for d, tables in observed.items() if not usable[d].holds(sent.get(d))}
+                phases = diff(sent, unsure, self.blueprint.routes.paths.far_end)
+                # Changes that keep coming are taken together, and get at most half of our time.
+                now = self._scheduler.now()
+                self._rest_until = now + min(now - started, _MAX_REST_S)
+                done = all(self._send(phase, usable) for phase in phases)
                 self._take_stock()
                 if done:
                     for dpid, connection in usable.items():
+                        connection.agreed = (sent.get(dpid), observed[dpid], connection.writes)
                         if connection.settled and self._connections.get(dpid) is connection:
                             connection.fault = None
                             self.network.set_transit(dpid, True)
+                            if connection.shadows is None:
+                                connection.shadows = shadowing(observed[dpid], sent.get(dpid, Tables()))
                     return
 
     def read_back(self, dpids: Collection[int], kind: Kind) -> str | None:

@@ -5,11 +5,14 @@ switch puts the address back. A labelled packet never meets a group or a destina
 set of failures can make it loop; and unlike a tag, a label leaves the frame's size alone.
 """
 
+from collections.abc import Iterable
 from hashlib import blake2s
+from typing import NamedTuple
 
+from mild_runtime.network.base_rules import Flows
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.graph import Network
-from mild_runtime.network.paths import Paths
+from mild_runtime.network.paths import Hops, Paths
 from mild_runtime.network.routes import Route
 from mild_runtime.network.rules import (
     GROUP_IDS,
@@ -18,8 +21,8 @@ from mild_runtime.network.rules import (
     Bucket,
     Flow,
     FlowKey,
+    Group,
     Kind,
-    Match,
     Table,
     Tables,
     cookie,
@@ -27,59 +30,81 @@ from mild_runtime.network.rules import (
     match,
 )
 
-MAX_PROTECTED_HOPS = 2000
+MAX_BACKUP_RULES = 100_000
 _LABEL_PRIORITY = 30
+Backup = tuple[Endpoint, Endpoint, Hops]
+"""A route's way into a switch, its way out, and the way round that link."""
 
 
-class Failover:
-    def __init__(self, network: Network, paths: Paths, tables: dict[int, Tables]) -> None:
-        self._network = network
+class Guard(NamedTuple):
+    key: FlowKey
+    buckets: Group
+    group: int
+    """The ID that it gets unless another group of the switch has it."""
+
+
+class Backups:
+    def __init__(self, network: Network, paths: Paths) -> None:
         self._paths = paths
-        self._tables = tables
-        self._protected: set[tuple[Endpoint, int]] = set()
+        self._able = {dpid for dpid, switch in network.switches.items() if switch.features.failover}
+        self._rules = 0
+        self._counted: set[tuple[Endpoint, object]] = set()
 
-    def protect(self, route: Route) -> None:
-        """The rules act only on packets already bound for a link, so they change no path by themselves."""
-        if not route.host or not route.hops:
-            return
-        for entry, hop, distance in route.steps(self._paths):
-            if not distance or not (backup := self._backup(hop, route.leaves.dpid)):
-                continue
-            label = self._add_label(route.host.mac, backup, route.leaves)
-            fields = {
-                "metadata": (hop.port, PORT_BITS),
-                "eth_dst": route.host.mac,
-                "vlan_vid": route.host.vlan_vid,
-            }
-            self._add_group(hop, 2, match(**fields), Bucket(backup[0].port, backup[0].port, label))
-            if backup[0] == entry:
-                # A switch sends a packet back the way it came only when told so in as many words.
-                self._add_group(
-                    hop, 3, match(**fields, in_port=entry.port), Bucket(entry.port, IN_PORT, label)
-                )
+    def of(self, route: Route) -> list[Backup]:
+        backups = []
+        entry, target = route.enters, route.leaves.dpid
+        for hop in route.hops or () if route.host else ():
+            counted = (hop, route.host) in self._counted
+            allowed = hop.dpid in self._able and (counted or self._rules < MAX_BACKUP_RULES)
+            if allowed and (way := self._paths.around(hop, target)):
+                backups.append((entry, hop, way))
+                if not counted:
+                    self._counted.add((hop, route.host))
+                    self._rules += len(way) + 1
+            entry = self._paths.far_end[hop]
+        return backups
 
-    def _backup(self, hop: Endpoint, target: int) -> tuple[Endpoint, ...] | None:
-        within_limit = (hop, target) in self._protected or len(self._protected) < MAX_PROTECTED_HOPS
-        if not within_limit or not self._network.switches[hop.dpid].features.failover:
-            return None
-        self._protected.add((hop, target))
-        return self._paths.around(hop, target)
 
-    def _add_label(self, mac: str, backup: tuple[Endpoint, ...], leaves: Endpoint) -> str:
-        # Named by its content, so a label never changes its meaning while packets carry it.
-        named = repr((mac, *map(tuple, (*backup, leaves)))).encode()
-        label = (b"\x06" + blake2s(named, digest_size=5).digest()).hex(":")
-        key = FlowKey(Table.FORWARD, _LABEL_PRIORITY, match(eth_dst=label))
-        for onward in backup[1:]:
-            self._tables[onward.dpid].flows[key] = Flow(cookie(Kind.BACKUP), copy_to=(onward.port,))
-        self._tables[leaves.dpid].flows[key] = Flow(
-            cookie(Kind.BACKUP), set_destination=mac, copy_to=(leaves.port,)
-        )
-        return label
+def add_labels(
+    route: Route, backups: Iterable[Backup], flows: dict[int, Flows], guards: dict[int, list[Guard]]
+) -> None:
+    """The rules act only on packets already bound for a link, so they change no path by themselves."""
+    for entry, hop, way in backups:
+        assert route.host
+        label = _add_label(route.host.mac, way, route.leaves, flows)
+        fields = {
+            "metadata": (hop.port, PORT_BITS),
+            "eth_dst": route.host.mac,
+            "vlan_vid": route.host.vlan_vid,
+        }
+        guards[hop.dpid].append(_guard(hop, 2, fields, Bucket(way[0].port, way[0].port, label)))
+        if way[0] == entry:
+            # A switch sends a packet back the way it came only when told so in as many words.
+            turning = fields | {"in_port": entry.port}
+            guards[hop.dpid].append(_guard(hop, 3, turning, Bucket(entry.port, IN_PORT, label)))
 
-    def _add_group(self, hop: Endpoint, priority: int, fields: Match, backup: Bucket) -> None:
-        tables, buckets = self._tables[hop.dpid], (Bucket(hop.port, hop.port), backup)
-        number = free_id(GROUP_IDS, buckets, lambda taken: tables.groups.get(taken, buckets) == buckets)
-        tables.groups[number] = buckets
+
+def add_groups(tables: Tables, guards: Iterable[Guard]) -> None:
+    groups = tables.groups
+    for key, buckets, number in guards:
+        while groups.setdefault(number, buckets) != buckets:
+            number = GROUP_IDS[(GROUP_IDS.index(number) + 1) % len(GROUP_IDS)]
         # In an action set, a group overrides the output.
-        tables.flows[FlowKey(Table.FAILOVER, priority, fields)] = Flow(cookie(Kind.PIPELINE), group=number)
+        tables.flows[key] = Flow(cookie(Kind.PIPELINE), group=number)
+
+
+def _add_label(mac: str, way: Hops, leaves: Endpoint, flows: dict[int, Flows]) -> str:
+    # Named by its content, so a label never changes its meaning while packets carry it.
+    named = repr((mac, *map(tuple, (*way, leaves)))).encode()
+    label = (b"\x06" + blake2s(named, digest_size=5).digest()).hex(":")
+    key = FlowKey(Table.FORWARD, _LABEL_PRIORITY, match(eth_dst=label))
+    for onward in way[1:]:
+        flows[onward.dpid][key] = Flow(cookie(Kind.BACKUP), copy_to=(onward.port,))
+    flows[leaves.dpid][key] = Flow(cookie(Kind.BACKUP), set_destination=mac, copy_to=(leaves.port,))
+    return label
+
+
+def _guard(hop: Endpoint, priority: int, fields: dict[str, object], backup: Bucket) -> Guard:
+    buckets = (Bucket(hop.port, hop.port), backup)
+    key = FlowKey(Table.FAILOVER, priority, match(**fields))
+    return Guard(key, buckets, free_id(GROUP_IDS, buckets, lambda _: True))

@@ -97,6 +97,7 @@ class Network:
         self.reserved: set[Endpoint] = set()
         """Ports that a switch's rules show to be links, whose far switches may yet connect."""
         self._heard: dict[Endpoint, float] = {}
+        self._changed_at = dict.fromkeys(self.switches, 0)
 
     @property
     def version(self) -> int:
@@ -106,6 +107,17 @@ class Network:
     @property
     def links(self) -> list[Link]:
         return [link for end, link in self.link_at.items() if end == link.a]
+
+    def links_of(self, dpid: int) -> dict[Endpoint, Link]:
+        """By the switch's own end. A link whose port has been deleted is left out."""
+        ends = (
+            [Endpoint(dpid, number) for number in self.switches[dpid].ports] if dpid in self.switches else []
+        )
+        return {end: self.link_at[end] for end in ends if end in self.link_at}
+
+    def changed_since(self, wiring_version: int) -> set[int]:
+        """The switches whose ports, features or links have changed, or that have been forgotten."""
+        return {dpid for dpid, version in self._changed_at.items() if version > wiring_version}
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.switches, self.links, list(self.hosts))
@@ -150,7 +162,7 @@ class Network:
         for number in switch.ports.keys() | ports.keys():
             self._heard.pop(Endpoint(dpid, number), None)
             self.set_port(Endpoint(dpid, number), ports.get(number), now)
-        self.wiring_version += 1
+        self._changed(dpid)
 
     def disconnect(self, dpid: int, now: float) -> None:
         self.switches[dpid].lost_at = now
@@ -163,21 +175,24 @@ class Network:
             self._forget_cabling(end)
 
     def set_transit(self, dpid: int, transit: bool) -> None:
-        self.wiring_version += self.switches[dpid].transit != transit
-        self.switches[dpid].transit = transit
+        if self.switches[dpid].transit != transit:
+            self.switches[dpid].transit = transit
+            self._changed_with_neighbours(dpid)
 
     def set_features(self, dpid: int, features: Features) -> None:
-        self.wiring_version += self.switches[dpid].features != features
-        self.switches[dpid].features = features
+        if self.switches[dpid].features != features:
+            self.switches[dpid].features = features
+            self._changed(dpid)
 
     def set_drained(self, ports: frozenset[Endpoint], switches: frozenset[int]) -> None:
-        self.wiring_version += self.drained != (ports, switches)
+        for dpid in {end.dpid for end in ports ^ self.drained[0]} | (switches ^ self.drained[1]):
+            self._changed_with_neighbours(dpid)
         self.drained = (ports, switches)
 
     def is_drained(self, link: Link) -> bool:
         """Under maintenance, itself or a switch at its end."""
         ports, switches = self.drained
-        return any(end in ports or end.dpid in switches for end in (link.a, link.b))
+        return link.a in ports or link.b in ports or link.a.dpid in switches or link.b.dpid in switches
 
     def set_port(self, end: Endpoint, port: Port | None, now: float) -> None:
         """Takes a port's description, or None when it is deleted."""
@@ -191,7 +206,7 @@ class Network:
         self.hosts.forget_at(end)
         if link := self.link_at.get(end):
             self._set_state(link, LinkState.DOWN, now)
-        self.wiring_version += 1
+        self._changed(end.dpid)
 
     def hear(self, sender: Endpoint, receiver: Endpoint, now: float) -> None:
         """A frame that left `sender` came in at `receiver`."""
@@ -247,7 +262,15 @@ class Network:
             if away >= FORGET_SWITCH_S:
                 self.start_afresh(dpid)
                 del self.switches[dpid]
-                self.wiring_version += 1
+                self._changed(dpid)
+
+    def _changed(self, *dpids: int) -> None:
+        self.wiring_version += 1
+        for dpid in dpids:
+            self._changed_at[dpid] = self.wiring_version
+
+    def _changed_with_neighbours(self, dpid: int) -> None:
+        self._changed(dpid, *(link.far_end(end).dpid for end, link in self.links_of(dpid).items()))
 
     def _add_link(self, one: Endpoint, other: Endpoint, now: float) -> Link:
         link = Link(min(one, other), max(one, other), since=now)
@@ -257,6 +280,7 @@ class Network:
             if end in self.declared and not self.facts(link):
                 LOG.warning("%s is not cabled as the topology file says", self.port_name(end))
         self._set_role([one, other], Role.LINK)
+        self._changed(one.dpid, other.dpid)
         LOG.info("found link %s", self.link_name(link))
         return link
 
@@ -266,7 +290,8 @@ class Network:
         for each in ends:
             self.link_at.pop(each, None)
             self.hosts.forget_at(each)
-        self.wiring_version += link is not None
+        if link:
+            self._changed(link.a.dpid, link.b.dpid)
         self._set_role(ends, Role.NEW)
 
     def _set_state(self, link: Link, state: LinkState, now: float) -> None:
@@ -274,10 +299,10 @@ class Network:
             LOG.info("link %s is %s", self.link_name(link), state)
             link.state, link.since = state, now
             self._set_role([link.a, link.b], Role.NEW if state is LinkState.DOWN else Role.LINK)
-            self.wiring_version += 1
+            self._changed(link.a.dpid, link.b.dpid)
 
     def _set_role(self, ends: Iterable[Endpoint], role: Role) -> None:
         for end in ends:
             if (port := self.port(end)) and end.port <= MAX_PORT and port.role is not role:
                 port.role = role
-                self.wiring_version += 1
+                self._changed(end.dpid)

@@ -1,10 +1,11 @@
 """Where hosts are, and which addresses they answer to."""
 
 import logging
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
-from ipaddress import IPv4Address, IPv6Address
+from ipaddress import IPv4Address, IPv4Interface, IPv6Address, IPv6Interface
 from typing import NamedTuple
 
 from mild_runtime.intents.config import Prefix
@@ -58,7 +59,10 @@ class Hosts:
         self._at: dict[Endpoint, set[HostKey]] = defaultdict(set)
         for host in self:
             self._at[host.at].add(host.key)
-        self._declared = [(host.ip, description.endpoint(host.at)) for host in description.hosts.values()]
+        declared = [(host.ip, description.endpoint(host.at)) for host in description.hosts.values()]
+        self._declared = {ip.ip: at for ip, at in declared if not _is_network(ip)}
+        self._routed = [(ip.network, at) for ip, at in declared if _is_network(ip)]
+        self._index: tuple[int, list[tuple[int, int]], list[Location]] = (-1, [], [])
         self.names = {host.ip.ip: name for name, host in description.hosts.items()}
 
     def __iter__(self) -> Iterator[Host]:
@@ -96,21 +100,32 @@ class Hosts:
 
     def within(self, prefix: Prefix | None) -> list[Location]:
         """Where the addresses of a prefix are. None means every host."""
+        numbers, places = self._by_address()
         if prefix is None:
-            found = list(self)
-        elif prefix.num_addresses == 1:
-            found = [owner] if (owner := self._owners.get(prefix.network_address)) else []
+            locations = {*places, *(Location(host.at, host.key) for host in self)}
         else:
-            found = [host for address, host in self._owners.items() if address in prefix]
-        locations = {Location(host.at, host.key) for host in found}
-        for declared, at in self._declared:
-            if declared.ip != declared.network.network_address or declared.network.num_addresses == 1:
-                # One host. Where it has been seen counts for more than the file.
-                if declared.ip not in self._owners and (prefix is None or declared.ip in prefix):
-                    locations.add(Location(at, None))
-            elif prefix is None or _overlap(prefix, declared.network):
+            first = int(prefix.network_address)
+            last = first | (1 << prefix.max_prefixlen - prefix.prefixlen) - 1
+            start, end = (
+                bisect_left(numbers, (prefix.version, first)),
+                bisect_right(numbers, (prefix.version, last)),
+            )
+            locations = set(places[start:end])
+        for network, at in self._routed:
+            if prefix is None or _overlap(prefix, network):
                 locations.update(Location(at, key) for key in self._at.get(at) or [None])
-        return sorted(locations, key=str)
+        return sorted(locations, key=str) if len(locations) > 1 else list(locations)
+
+    def _by_address(self) -> tuple[list[tuple[int, int]], list[Location]]:
+        if self._index[0] != self.version:
+            # Where a host has been seen counts for more than the file.
+            places = {(ip.version, int(ip)): Location(at, None) for ip, at in self._declared.items()}
+            places |= {
+                (ip.version, int(ip)): Location(host.at, host.key) for ip, host in self._owners.items()
+            }
+            numbers = sorted(places)
+            self._index = (self.version, numbers, [places[number] for number in numbers])
+        return self._index[1:]
 
     def _bind(self, host: Host, address: Address, claimed: bool) -> None:
         owner = self._owners.get(address)
@@ -131,6 +146,10 @@ class Hosts:
         for address in host.addresses:
             del self._owners[address]
         self.version += 1
+
+
+def _is_network(declared: IPv4Interface | IPv6Interface) -> bool:
+    return declared.ip == declared.network.network_address and declared.network.num_addresses > 1
 
 
 def _overlap(one: Prefix, other: Prefix) -> bool:

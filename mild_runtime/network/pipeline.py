@@ -1,40 +1,32 @@
-"""The rules that we want in each switch."""
+"""The rules that we want in each switch: base forwarding, each class of traffic, and the plans in force."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import NamedTuple
 
-from mild_runtime.network import frames
+from mild_runtime.network.base_rules import PROBE_FLOW, PROBE_KEY, BaseRules, Flows
 from mild_runtime.network.classes import Classes, TrafficClass
 from mild_runtime.network.description import Endpoint
-from mild_runtime.network.failover import Failover
-from mild_runtime.network.graph import Network, Role
-from mild_runtime.network.hosts import Host
+from mild_runtime.network.failover import Backup, Backups, Guard, add_groups, add_labels
+from mild_runtime.network.graph import Network
 from mild_runtime.network.paths import Paths
 from mild_runtime.network.routes import Limit, Route, Routes
 from mild_runtime.network.rules import (
     CLASS_BITS,
-    CONTROLLER,
     METER_IDS,
     PORT_BITS,
     Flow,
     FlowKey,
     Kind,
-    Match,
     Table,
     Tables,
     cookie,
+    forward,
     free_id,
     match,
 )
 
-# Changes nothing. A last rule with no instruction would forward too, but is dumped as "actions=drop".
-_DONE = (0, PORT_BITS)
-_FIRST_ROUTE_DEPTH = 2
-
-
-PROBE_KEY = FlowKey(Table.PORT, 0xFFFF, match(eth_dst=frames.PROBE_DESTINATION))
-PROBE_FLOW = Flow(cookie(Kind.PROBE), copy_to=(CONTROLLER,))
+_COUNT = Flow(cookie(Kind.COUNT, 1), goto=Table.FAILOVER)
 
 
 def probe_rules(dpids: Iterable[int]) -> dict[int, Tables]:
@@ -42,138 +34,142 @@ def probe_rules(dpids: Iterable[int]) -> dict[int, Tables]:
     return {dpid: Tables({PROBE_KEY: PROBE_FLOW}) for dpid in dpids}
 
 
-def base_rules(network: Network, paths: Paths) -> dict[int, Tables]:
-    """Forwarding by destination, which knows nothing of intents."""
-    pipeline = _Pipeline(network, paths, probe_rules(network.switches))
-    for dpid in network.switches:
-        pipeline.add_switch(dpid)
-    for host in network.hosts:
-        pipeline.add_host(host)
-    return dict(pipeline.tables)
+class _ClassRules(NamedTuple):
+    made_from: object
+    flows: dict[int, Flows]
+    guards: dict[int, list[Guard]]
 
 
-def managed_rules(
-    base: Mapping[int, Tables],
-    network: Network,
-    classes: Classes,
-    routes: Routes,
-    limits: Iterable[Limit],
-    caps: Mapping[int, float],
-) -> dict[int, Tables]:
-    pipeline = _Pipeline(
-        network, routes.paths, {dpid: Tables(dict(each.flows)) for dpid, each in base.items()}
-    )
-    failover = Failover(network, routes.paths, pipeline.tables)
-    for traffic in classes.by_id.values():
-        # The base route keeps its rules under a detour, so applying one only ever adds.
-        present = routes.of_class(traffic)
-        own = present + [routes.base(route) for route in present if route.key in routes.detours]
-        pipeline.add_class(traffic, own)
-        for route in own if traffic.intents else ():
-            failover.protect(route)
-    for detour in routes.detours.values():
-        pipeline.add_detour(detour)
-    for number, rate in caps.items():
-        pipeline.add_cap(classes.by_id[number], rate)
-    for limit in limits:
-        pipeline.add_limit(limit)
-    return dict(pipeline.tables)
+class ManagedRules:
+    """Keeps each part with what it was made from, and gives the same `Tables` for an unchanged switch."""
 
-
-class _Pipeline:
-    def __init__(self, network: Network, paths: Paths, start: dict[int, Tables]) -> None:
-        self.tables: dict[int, Tables] = defaultdict(Tables, start)
+    def __init__(self, network: Network) -> None:
         self._network = network
-        self._paths = paths
+        self._base = BaseRules(network)
+        self._classes: dict[int, _ClassRules] = {}
+        self._classes_at: dict[int, set[int]] = defaultdict(set)
+        self._of_classes: dict[int, Tables] = {}
+        self._plans: dict[int, Tables] = {}
+        self._tables: dict[int, Tables] = {}
 
-    def add_switch(self, dpid: int) -> None:
-        def put(table: Table, priority: int, fields: Match, depth: int = 0, **effect: Any) -> None:
-            self._put(dpid, table, priority, fields, Flow(cookie(Kind.PIPELINE, depth), **effect))
+    def build(
+        self, classes: Classes, routes: Routes, limits: Iterable[Limit], caps: Mapping[int, float]
+    ) -> dict[int, Tables]:
+        stale = self._base.update(routes.paths) | self._update_classes(classes, routes)
+        plans = _Plans(self._network)
+        for detour in routes.detours.values():
+            plans.add_detour(detour, routes.paths)
+        for number, rate in caps.items():
+            plans.add_cap(classes.by_id[number], rate)
+        for limit in limits:
+            plans.add_limit(limit)
+        before, after = self._plans, dict(plans.tables)
+        stale |= {dpid for dpid in before.keys() | after.keys() if before.get(dpid) != after.get(dpid)}
+        self._plans = after
+        self._tables = {
+            dpid: self._assemble(dpid) if dpid in stale else self._tables[dpid]
+            for dpid in self._network.switches
+        }
+        return self._tables
 
-        # Copies, so that a host's first packet waits for nobody, even with the controller away.
-        report: dict[str, Any] = {"copy_to": (CONTROLLER,), "goto": Table.CAP}
-        put(Table.LEARN, 1, (), **report)
-        put(Table.LEARN, 3, match(eth_type=frames.ARP), **report)
-        for kind in frames.NEIGHBOUR_DISCOVERY:
-            put(
-                Table.LEARN,
-                3,
-                match(eth_type=frames.IPV6, ip_proto=frames.ICMPV6, icmpv6_type=kind),
-                **report,
-            )
-        put(Table.LEARN, 4, match(eth_type=frames.LLDP))
-        put(Table.CAP, 1, (), goto=Table.CLASSIFY)
-        put(Table.CLASSIFY, 0, (), goto=Table.FORWARD)
-        put(Table.EGRESS, 1, (), 1, goto=Table.FAILOVER)
-        put(Table.FAILOVER, 1, (), metadata=_DONE)
+    def _assemble(self, dpid: int) -> Tables:
+        classes, plans = self._of_classes.get(dpid, Tables()), self._plans.get(dpid, Tables())
+        flows = self._base.remote[dpid].copy()
+        for part in (self._base.local[dpid], classes.flows, plans.flows):
+            flows.update(part)
+        return Tables(flows, plans.meters, classes.groups)
 
-        flood = []
-        for number, port in sorted(self._network.switches[dpid].ports.items()):
-            if not port.up or port.role is Role.NEW:
-                continue
-            is_edge = port.role is Role.EDGE
-            put(Table.PORT, 1, match(in_port=number), 1, goto=Table.LEARN if is_edge else Table.CLASSIFY)
-            if is_edge or (dpid, number) in self._paths.flooding_ports:
-                flood.append(number)
-            else:
-                # Depth 0: a link is closed to floods before another opens, so no cycle ever exists.
-                put(Table.FORWARD, 2, match(in_port=number))
-        put(Table.FORWARD, 1, (), 1, copy_to=tuple(flood))
+    def _update_classes(self, classes: Classes, routes: Routes) -> set[int]:
+        """Gives the switches whose rules may have changed."""
+        backups, stale = Backups(self._network, routes.paths), set()
+        for number in self._classes.keys() - classes.by_id.keys():
+            stale |= self._replace(number, None)
+        for number, traffic in classes.by_id.items():
+            own = routes.of_class(traffic)
+            if routes.detours:
+                # The base route keeps its rules under a detour, so applying one only ever adds.
+                own = own + [routes.base(route) for route in own if route.key in routes.detours]
+            ways = [backups.of(route) if traffic.intents else [] for route in own]
+            made_from = (traffic.pattern, traffic.priority, own, ways)
+            if number not in self._classes or self._classes[number].made_from != made_from:
+                stale |= self._replace(number, _class_rules(made_from, traffic, zip(own, ways, strict=True)))
+        for dpid in stale:
+            tables, guards = Tables(), []
+            for number in sorted(self._classes_at[dpid]):
+                tables.flows.update(self._classes[number].flows[dpid])
+                guards += self._classes[number].guards.get(dpid, ())
+            add_groups(tables, guards)
+            self._of_classes[dpid] = tables
+        return stale
 
-    def add_host(self, host: Host) -> None:
-        dpid, port = host.at
-        source = {"in_port": port, "eth_src": host.key.mac, "vlan_vid": host.key.vlan_vid}
-        known = Flow(cookie(Kind.PIPELINE, 1), goto=Table.CAP)
-        self._put(dpid, Table.LEARN, 2, match(**source), known)
-        if not any(address.version == 4 for address in host.addresses):
-            # Hosts with static ARP tables reveal their address only in ordinary packets.
-            unnamed = match(**source, eth_type=frames.IPV4)
-            self._put(dpid, Table.LEARN, 3, unnamed, known._replace(copy_to=(CONTROLLER,)))
-        fields = match(eth_dst=host.key.mac, vlan_vid=host.key.vlan_vid)
-        self._put(dpid, Table.FORWARD, 10, fields, _forward(Kind.DESTINATION, port, 0))
-        for other, (towards, distance) in self._paths.towards(dpid).items():
-            self._put(other, Table.FORWARD, 10, fields, _forward(Kind.DESTINATION, towards, distance))
+    def _replace(self, number: int, new: _ClassRules | None) -> set[int]:
+        old = self._classes.pop(number, _ClassRules(None, {}, {}))
+        for dpid in old.flows:
+            self._classes_at[dpid].remove(number)
+        if not new:
+            return set(old.flows)
+        self._classes[number] = new
+        for dpid in new.flows:
+            self._classes_at[dpid].add(number)
+        return {
+            dpid
+            for dpid in old.flows.keys() | new.flows.keys()
+            if (old.flows.get(dpid), old.guards.get(dpid)) != (new.flows.get(dpid), new.guards.get(dpid))
+        }
 
-    def add_class(self, traffic: TrafficClass, routes: list[Route]) -> None:
-        mark = Flow(cookie(Kind.CLASS), metadata=(traffic.id << 32, CLASS_BITS), goto=Table.FORWARD)
-        matches = traffic.pattern.matches()
-        for dpid in {dpid for route in routes if route.hops is not None for dpid in route.switches}:
-            for fields in matches:
-                self._put(dpid, Table.CLASSIFY, traffic.priority, fields, mark)
-        count = Flow(cookie(Kind.COUNT, 1), goto=Table.FAILOVER)
-        for hop in {hop for route in routes if route.hops is not None for hop in (*route.hops, route.leaves)}:
-            self._put(hop.dpid, Table.EGRESS, 2, match(metadata=(hop.port, PORT_BITS)), count)
-            self._put(hop.dpid, Table.EGRESS, 3, _leaving(traffic.id, hop), count)
 
-    def add_detour(self, detour: Route) -> None:
+def _class_rules(
+    made_from: object, traffic: TrafficClass, routes: Iterable[tuple[Route, list[Backup]]]
+) -> _ClassRules:
+    flows: dict[int, Flows] = defaultdict(dict)
+    guards: dict[int, list[Guard]] = defaultdict(list)
+    hops: set[Endpoint] = set()
+    for route, backups in routes:
+        if route.hops is not None:
+            hops.update(route.hops, [route.leaves])
+        add_labels(route, backups, flows, guards)
+    mark = Flow(cookie(Kind.CLASS), metadata=(traffic.id << 32, CLASS_BITS), goto=Table.FORWARD)
+    marks = {FlowKey(Table.CLASSIFY, traffic.priority, fields): mark for fields in traffic.pattern.matches()}
+    for hop in hops:
+        own = flows[hop.dpid]
+        own.update(marks)
+        own[FlowKey(Table.EGRESS, 2, match(metadata=(hop.port, PORT_BITS)))] = _COUNT
+        own[_leaving(traffic.id, hop)] = _COUNT
+    return _ClassRules(made_from, dict(flows), dict(guards))
+
+
+class _Plans:
+    """Detours, limits and caps, which are few enough to work out afresh each time."""
+
+    def __init__(self, network: Network) -> None:
+        self.tables: dict[int, Tables] = defaultdict(Tables)
+        self._network = network
+
+    def add_detour(self, detour: Route, paths: Paths) -> None:
         """Matching the input port means that a packet already on its old path is never turned back."""
         assert detour.host and detour.hops
-        for entry, way_out, distance in detour.steps(self._paths):
+        for entry, way_out, distance in detour.steps(paths):
             fields = match(
                 metadata=(detour.traffic << 32, CLASS_BITS),
                 in_port=entry.port,
                 eth_dst=detour.host.mac,
                 vlan_vid=detour.host.vlan_vid,
             )
-            self._put(entry.dpid, Table.FORWARD, 20, fields, _forward(Kind.DETOUR, way_out.port, distance))
+            flow = forward(Kind.DETOUR, way_out.port, distance)
+            self.tables[entry.dpid].flows[FlowKey(Table.FORWARD, 20, fields)] = flow
 
     def add_cap(self, traffic: TrafficClass, bits_per_second: float) -> None:
         for dpid in {source.at.dpid for source in self._network.hosts.within(traffic.pattern.source)}:
             if meter := self._meter(dpid, (traffic.id,), bits_per_second):
                 capped = Flow(cookie(Kind.LIMIT), meter=meter, goto=Table.CLASSIFY)
                 for fields in traffic.pattern.matches():
-                    self._put(dpid, Table.CAP, traffic.priority + 1, fields, capped)
+                    self.tables[dpid].flows[FlowKey(Table.CAP, traffic.priority + 1, fields)] = capped
 
     def add_limit(self, limit: Limit) -> None:
         dpid, port = limit.hop
         if meter := self._meter(dpid, (limit.traffic, port), limit.bits_per_second):
-            self._put(
-                dpid,
-                Table.EGRESS,
-                3,
-                _leaving(limit.traffic, limit.hop),
-                Flow(cookie(Kind.LIMIT, 1), meter, goto=Table.FAILOVER),
-            )
+            flow = Flow(cookie(Kind.LIMIT, 1), meter, goto=Table.FAILOVER)
+            self.tables[dpid].flows[_leaving(limit.traffic, limit.hop)] = flow
 
     def _meter(self, dpid: int, purpose: tuple[int, ...], bits_per_second: float) -> int | None:
         switch, meters = self._network.switches.get(dpid), self.tables[dpid].meters
@@ -183,14 +179,6 @@ class _Pipeline:
         meters[number] = min(max(1, round(bits_per_second / 1000)), 2**32 - 1)
         return number
 
-    def _put(self, dpid: int, table: Table, priority: int, fields: Match, flow: Flow) -> None:
-        self.tables[dpid].flows[FlowKey(table, priority, fields)] = flow
 
-
-def _forward(kind: Kind, port: int, distance: int) -> Flow:
-    depth = _FIRST_ROUTE_DEPTH + distance
-    return Flow(cookie(kind, depth), output=port, metadata=(port, PORT_BITS), goto=Table.EGRESS)
-
-
-def _leaving(traffic: int, hop: Endpoint) -> Match:
-    return match(metadata=traffic << 32 | hop.port)
+def _leaving(traffic: int, hop: Endpoint) -> FlowKey:
+    return FlowKey(Table.EGRESS, 3, match(metadata=traffic << 32 | hop.port))

@@ -1,7 +1,7 @@
 """Where each class of traffic goes, given base forwarding and the detours in force."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -87,6 +87,7 @@ class Routes:
         paths: Paths,
         detours: Iterable[Route] = (),
         external: Callable[[Route], tuple[Endpoint, ...] | None] | None = None,
+        before: "Routes | None" = None,
     ) -> None:
         self.paths = paths
         self.managed = external is None
@@ -95,6 +96,9 @@ class Routes:
         self._network = network
         self._classes = classes
         self._routes: dict[int, list[Route]] = {}
+        self._ends = (classes, network.hosts.version)
+        self._earlier = before._routes if before and before._ends == self._ends else {}
+        """Routes between the same hosts, which are kept where their path is the same."""
         self.detours: dict[tuple[int, Endpoint, HostKey | None], Route] = {}
         """Oldest first: where two share a rule, the newer one's is written last and wins."""
         for detour in detours:
@@ -102,16 +106,19 @@ class Routes:
             self.detours[detour.key] = detour
 
     def of_class(self, traffic: TrafficClass) -> list[Route]:
-        if traffic.id not in self._routes:
+        if traffic.id in self._routes:
+            return self._routes[traffic.id]
+        if (ends := self._earlier.get(traffic.id)) is None:
             hosts = self._network.hosts
             entries = dict.fromkeys(source.at for source in hosts.within(traffic.pattern.source))
-            self._routes[traffic.id] = [
-                self.present(Route(traffic.id, enters, host, leaves, None))
+            ends = [
+                Route(traffic.id, enters, host, leaves, None)
                 for leaves, host in hosts.within(traffic.pattern.destination)
                 for enters in entries
                 if enters != leaves
             ]
-        return self._routes[traffic.id]
+        routes = self._routes[traffic.id] = list(map(self.present if self.detours else self.base, ends))
+        return routes
 
     def of_intent(self, name: str) -> list[Route]:
         return self._reach(name).routes
@@ -161,8 +168,14 @@ class Routes:
     def base(self, route: Route) -> Route:
         """The way that the same packets take with no detour."""
         if self._external:
-            return replace(route, hops=self._external(route))
-        return replace(route, hops=self.paths.hops(route.enters.dpid, route.leaves.dpid))
+            hops = self._external(route)
+        else:
+            hops = self.paths.hops(route.enters.dpid, route.leaves.dpid)
+        return (
+            route
+            if hops == route.hops
+            else Route(route.traffic, route.enters, route.host, route.leaves, hops)
+        )
 
     def present(self, route: Route) -> Route:
         return self.detours.get(route.key) or self.base(route)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -90,6 +91,12 @@ class Flow(NamedTuple):
 
 def cookie(kind: Kind, depth: int = 0) -> int:
     return COOKIE | kind << 24 | depth
+
+
+@lru_cache(maxsize=65536)
+def forward(kind: Kind, port: int, distance: int) -> Flow:
+    """Towards a host that is `distance` links away. Depths 0 and 1 are the pipeline's."""
+    return Flow(cookie(kind, 2 + distance), output=port, metadata=(port, PORT_BITS), goto=Table.EGRESS)
 
 
 class Bucket(NamedTuple):

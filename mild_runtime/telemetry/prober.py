@@ -15,8 +15,9 @@ from mild_runtime.telemetry.port_counters import PortCounters
 from mild_runtime.telemetry.probes import ProbeHistory
 
 TICK_S = 0.1
-_LINK_MESSAGES_A_TICK = 40
-_NEW_SWEEPS_A_TICK = 20
+_LINK_MESSAGES_A_TICK, _MOST_LINK_MESSAGES_A_TICK = 40, 400
+_SLOWEST_ROUND_S = 10.0
+_NEW_SWEEPS_A_TICK = 50
 _EDGE_SWEEPS_A_TICK = 2
 _EDGE_SWEEP_S = 1.0
 _SWEEPS_TO_SETTLE, _SETTLE_S = 4, 0.6
@@ -39,11 +40,14 @@ class Prober:
         self._secret = secrets.token_bytes(16)
         self._senders: dict[bytes, Endpoint] = {}
         self._sweeps: dict[int, deque[_Sweep]] = defaultdict(lambda: deque(maxlen=32))
-        self._unheard: dict[Endpoint, tuple[int, float]] = {}
-        self._last_probed: dict[tuple[Role, int], float] = defaultdict(float)
+        self._unheard: dict[int, dict[int, tuple[int, float]]] = defaultdict(dict)
+        """How often, and since when, each new port of each switch has been probed."""
+        self._just_swept: list[int] = []
+        self._last_probed: dict[Role, dict[int, float]] = {role: defaultdict(float) for role in Role}
         self._arrivals: list[tuple[Endpoint, Endpoint, bytes, float]] = []
-        self._ports: dict[Role, dict[int, dict[int, bytes]]] = {}
-        self._planned_for: tuple[int, frozenset[int]] | None = None
+        self._ports: dict[Role, dict[int, dict[int, bytes]]] = {role: {} for role in Role}
+        self._sources: dict[int, dict[int, bytes]] = {}
+        self._planned_for: tuple[int, frozenset[int]] = (-1, frozenset())
         self._echoes: dict[int, Echoes] = defaultdict(Echoes)
         self._last_tick: float | None = None
         self._distrust_until = 0.0
@@ -54,7 +58,7 @@ class Prober:
 
     def sweep_soon(self, dpid: int) -> None:
         """A host that seems to have moved may be its own broadcast, come round an unknown link."""
-        self._last_probed[Role.EDGE, dpid] = 0.0
+        self._last_probed[Role.EDGE][dpid] = 0.0
 
     def tick(self, listening: frozenset[int], now: float) -> None:
         """`listening` are the switches known to hold the rule that catches probes."""
@@ -68,10 +72,10 @@ class Prober:
             for history in self.histories.values():
                 history.excuse(now)
         self._settle_ports(now)
-        if self._planned_for != (self._network.version, listening):
-            self._planned_for = (self._network.version, listening)
-            self._replan(listening, now)
-        self._send(Role.LINK, 0, _LINK_MESSAGES_A_TICK, now)
+        self._replan(listening, now)
+        a_round = len(self.histories) + 2 * len(self._ports[Role.LINK])
+        needed = min(a_round * TICK_S / _SLOWEST_ROUND_S, _MOST_LINK_MESSAGES_A_TICK)
+        self._send(Role.LINK, 0, max(needed, _LINK_MESSAGES_A_TICK), now)
         self._send(Role.NEW, 0, _NEW_SWEEPS_A_TICK, now)
         self._send(Role.EDGE, _EDGE_SWEEP_S, _EDGE_SWEEPS_A_TICK, now)
 
@@ -86,13 +90,15 @@ class Prober:
                 and sender != receiver
                 and self._is_fresh(sender, receiver, nonce, at)
             ):
-                self._unheard.pop(sender, None)
-                self._unheard.pop(receiver, None)
+                self._unheard[sender.dpid].pop(sender.port, None)
+                self._unheard[receiver.dpid].pop(receiver.port, None)
                 self._network.hear(sender, receiver, at)
 
     def _is_fresh(self, sender: Endpoint, receiver: Endpoint, nonce: bytes, at: float) -> bool:
         """A probe is believed once, so a copy that another app floods onwards makes no false link."""
-        control_delay = sum(self._echoes[end.dpid].round_trip or 0 for end in (sender, receiver)) / 2
+        control_delay = (
+            (self._echoes[sender.dpid].round_trip or 0) + (self._echoes[receiver.dpid].round_trip or 0)
+        ) / 2
         history = self.histories.get(sender)
         if history and history.answered(nonce, at, control_delay if at > self._distrust_until else None):
             return True
@@ -103,53 +109,71 @@ class Prober:
         return False
 
     def _settle_ports(self, now: float) -> None:
-        for end, (sweeps, since) in list(self._unheard.items()):
-            if sweeps >= _SWEEPS_TO_SETTLE and now - since >= _SETTLE_S:
-                del self._unheard[end]
-                if (port := self._network.port(end)) and port.up and port.role is Role.NEW:
-                    self._network.settle_as_edge(end)
+        swept, self._just_swept = self._just_swept, []
+        for dpid in swept:
+            for number, (sweeps, since) in list(self._unheard[dpid].items()):
+                if sweeps >= _SWEEPS_TO_SETTLE and now - since >= _SETTLE_S:
+                    del self._unheard[dpid][number]
+                    end = Endpoint(dpid, number)
+                    if (port := self._network.port(end)) and port.up and port.role is Role.NEW:
+                        self._network.settle_as_edge(end)
 
     def _replan(self, listening: frozenset[int], now: float) -> None:
-        network = self._network
-        self._ports = {role: defaultdict(dict) for role in Role}
-        histories, unheard, senders = {}, {}, {}
-        sources = {end: source for source, end in self._senders.items()}
-        for dpid, switch in network.switches.items():
-            senders[self._source(Endpoint(dpid, CONTROLLER))] = Endpoint(dpid, CONTROLLER)
-            for number, port in switch.ports.items():
-                end = Endpoint(dpid, number)
-                if not port.up or number > MAX_PORT:
-                    continue
-                source = sources.get(end) or self._source(end)
-                senders[source] = end
-                audible = dpid in listening
-                if port.role is Role.LINK:
-                    history = histories[end] = self.histories.get(end) or ProbeHistory(now)
-                    audible = audible and network.link_at[end].far_end(end).dpid in listening
-                    if not audible:
-                        history.excuse(now)
-                elif port.role is Role.NEW and end in self._unheard:
-                    unheard[end] = self._unheard[end]
-                if audible:
-                    self._ports[port.role][dpid][number] = source
-        self.histories, self._unheard, self._senders = histories, unheard, senders
+        network, (version, listened) = self._network, self._planned_for
+        if version == network.wiring_version and listened is listening:
+            return
+        self._planned_for = (network.wiring_version, listening)
+        stale = network.changed_since(version)
+        for dpid in listened ^ listening:
+            stale |= {dpid, *(link.far_end(end).dpid for end, link in network.links_of(dpid).items())}
+        for dpid in sorted(stale):
+            self._plan(dpid, listening, now)
+
+    def _plan(self, dpid: int, listening: frozenset[int], now: float) -> None:
+        network, known = self._network, self._sources.pop(dpid, {})
+        described = network.switches[dpid].ports if dpid in network.switches else {}
+        roles = {number: port.role for number, port in described.items() if port.up and number <= MAX_PORT}
+        sources = self._sources[dpid] = {}
+        for number in (*roles, CONTROLLER):
+            if not (source := known.pop(number, None)):
+                source = self._source(Endpoint(dpid, number))
+                self._senders[source] = Endpoint(dpid, number)
+            sources[number] = source
+        for number, source in known.items():
+            self._senders.pop(source, None)
+            self.histories.pop(Endpoint(dpid, number), None)
+        unheard = self._unheard[dpid].items()
+        self._unheard[dpid] = {number: each for number, each in unheard if roles.get(number) is Role.NEW}
+        for ports in self._ports.values():
+            ports.pop(dpid, None)
+        for number, role in roles.items():
+            end, audible = Endpoint(dpid, number), dpid in listening
+            if role is Role.LINK:
+                history = self.histories[end] = self.histories.get(end) or ProbeHistory(now)
+                audible = audible and network.link_at[end].far_end(end).dpid in listening
+                if not audible:
+                    history.excuse(now)
+            else:
+                self.histories.pop(end, None)
+            if audible:
+                self._ports[role].setdefault(dpid, {})[number] = sources[number]
 
     def _source(self, end: Endpoint) -> bytes:
         """A locally administered address that a host on one port cannot guess for another."""
         return b"\x02" + blake2s(repr(end).encode(), key=self._secret, digest_size=5).digest()
 
-    def _send(self, role: Role, interval: float, budget: int, now: float) -> None:
+    def _send(self, role: Role, interval: float, budget: float, now: float) -> None:
         """The switches that have waited longest go first. One message serves all of a switch's ports."""
-        ports = self._ports[role]
-        for dpid in sorted(ports, key=lambda dpid: self._last_probed[role, dpid]):
-            if budget <= 0 or now - self._last_probed[role, dpid] < interval:
+        ports, last_probed = self._ports[role], self._last_probed[role]
+        for dpid in sorted(ports, key=last_probed.__getitem__):
+            if budget <= 0 or now - last_probed[dpid] < interval:
                 break
             # A round over links costs one message out, its echo, and one back for each port.
             budget -= 2 + len(ports[dpid]) if role is Role.LINK else 1
-            self._last_probed[role, dpid] = now
+            last_probed[dpid] = now
             nonce = secrets.token_bytes(NONCE_BYTES)
             # A copy straight back to us times the control channel, which a busy machine slows too.
-            echo = {CONTROLLER: self._source(Endpoint(dpid, CONTROLLER))} if role is Role.LINK else {}
+            echo = {CONTROLLER: self._sources[dpid][CONTROLLER]} if role is Role.LINK else {}
             if not self._switches.emit(dpid, probe_frame(nonce), ports[dpid] | echo):
                 continue
             if role is Role.LINK:
@@ -158,9 +182,12 @@ class Prober:
                     self._count_probe(Endpoint(dpid, number), nonce, now)
                 continue
             self._sweeps[dpid].append(_Sweep(nonce, set(ports[dpid])))
-            for number in ports[dpid] if role is Role.NEW else ():
-                sweeps, since = self._unheard.get(Endpoint(dpid, number), (0, now))
-                self._unheard[Endpoint(dpid, number)] = (sweeps + 1, since)
+            if role is Role.NEW:
+                self._just_swept.append(dpid)
+                unheard = self._unheard[dpid]
+                for number in ports[dpid]:
+                    sweeps, since = unheard.get(number, (0, now))
+                    unheard[number] = (sweeps + 1, since)
 
     def _count_probe(self, end: Endpoint, nonce: bytes, now: float) -> None:
         if not (link := self._network.link_at.get(end)):

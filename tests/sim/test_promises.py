@@ -231,7 +231,7 @@ def test_a_plan_that_a_switch_confirms_but_does_not_hold_is_not_applied(drawn):
 
 
 def diff_changed_by(mutate):
-    return fabric, "diff", lambda desired, observed: mutate(diff(desired, observed))
+    return fabric, "diff", lambda *arguments: mutate(diff(*arguments))
 
 
 def without(unwanted):
