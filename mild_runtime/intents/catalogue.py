@@ -89,7 +89,8 @@ class Catalogue:
     def spec(self, name: str) -> Spec:
         return self._state.specs.get(name) or Spec.of(self.entry(name).intent)
 
-    def put(self, name: str, spec: Spec, actor: str) -> None:
+    def checked(self, name: str, spec: Spec) -> Intent:
+        """Raises whatever `put` would."""
         self._refuse_if_declared(name)
         if not (name.isprintable() and 0 < len(name) <= 200 and name == name.strip(" .") and "/" not in name):
             raise InputError(
@@ -97,10 +98,14 @@ class Catalogue:
             )
         if name not in self.entries and len(self.entries) >= MAX_INTENTS:
             raise Refused(f"there are already {MAX_INTENTS:,} intents")
-        intent, spec = _parse(spec), Spec.model_validate(spec.written())
+        intent = _parse(spec)
         valid = {other: each for other, each in self._added.items() if other not in self._invalid}
         if fault := _fault(name, self._config_with(valid | {name: intent})):
             raise InputError(fault)
+        return intent
+
+    def put(self, name: str, spec: Spec, actor: str) -> None:
+        intent, spec = self.checked(name, spec), Spec.model_validate(spec.written())
         if spec == self._state.specs.get(name):
             return
         event, admin = "changed", self._state.admin

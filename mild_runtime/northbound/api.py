@@ -7,7 +7,7 @@ from typing import Any
 from apiflask import APIFlask
 from flask import Response, request
 from flask.json.provider import JSONProvider
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from mild_runtime.access.tokens import Tokens
 from mild_runtime.assurance import Assurance
@@ -28,6 +28,7 @@ from mild_runtime.northbound import (
 from mild_runtime.northbound.guard import Guard, is_guarded
 from mild_runtime.northbound.problems import MAX_BODY_BYTES, report_problems
 from mild_runtime.northbound.reference import describe
+from mild_runtime.northbound.schemas import encode
 
 PREFIX = "/api/v1"
 
@@ -36,7 +37,7 @@ class _Json(JSONProvider):
     """Pydantic's parser is the faster, and refuses deep nesting, NaN and half characters."""
 
     def dumps(self, obj: Any, **kwargs: Any) -> str:
-        return to_json(obj, inf_nan_mode="null").decode()
+        return encode(obj).decode()
 
     def loads(self, s: str | bytes, **kwargs: Any) -> Any:
         text = s.removeprefix(codecs.BOM_UTF8) if isinstance(s, bytes) else s

@@ -8,7 +8,7 @@ from flask import Response
 from pydantic import Field
 
 from mild_runtime.assurance import Assurance
-from mild_runtime.northbound.schemas import MAX_ID, Listing, Page, Request, Text, Time, page_of, plain
+from mild_runtime.northbound.schemas import MAX_ID, Listing, Page, Request, Text, Time, encode, page_of, plain
 from mild_runtime.records import moment
 from mild_runtime.store import listing
 from mild_runtime.store.database import AuditEntry, Store
@@ -40,13 +40,13 @@ class AuditLog(Listing):
 
 def entries(
     store: Store, wanted: AuditFilter, start: int | None, batch: int, oldest_first: bool = False
-) -> Iterator[AuditEntry]:
+) -> Iterator[tuple[int, bytes]]:
     time = store.tables["audit"].c.time
     conditions = listing.equal(store, "audit", actor=wanted.actor, subject=wanted.subject, event=wanted.event)
     conditions += [time >= wanted.since.timestamp()] if wanted.since else []
     conditions += [time < wanted.until.timestamp()] if wanted.until else []
     for row in listing.rows(store, "audit", conditions, start, batch, oldest_first):
-        yield AuditEntry.model_validate({**row, "time": moment(row["time"])})
+        yield row["id"], encode({**row, "time": moment(row["time"])})
 
 
 def blueprint(assurance: Assurance) -> APIBlueprint:
@@ -55,11 +55,9 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
     @api.get("/audit")
     @api.input(AuditQuery, location="query", arg_name="query")
     @api.output(AuditLog)
-    def list_audit(query: AuditQuery) -> AuditLog:
+    def list_audit(query: AuditQuery) -> Response:
         """Who did what and why, newest first."""
-        return AuditLog(
-            **page_of(entries(assurance.store, query, query.before, query.limit + 1), query.limit)
-        )
+        return page_of(entries(assurance.store, query, query.before, query.limit + 1), query.limit)
 
     @api.get("/audit.jsonl")
     @api.input(ExportQuery, location="query", arg_name="query")
@@ -67,9 +65,9 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
     def export_audit(query: ExportQuery) -> Response:
         """The whole audit as JSON lines, oldest first."""
 
-        def lines() -> Iterator[str]:
+        def lines() -> Iterator[bytes]:
             found = entries(assurance.store, query, query.after, _BATCH, oldest_first=True)
-            while chunk := "".join(f"{each.model_dump_json()}\n" for each in islice(found, _BATCH)):
+            while chunk := b"".join(entry + b"\n" for _, entry in islice(found, _BATCH)):
                 yield chunk
                 assurance.scheduler.sleep(0)
 

@@ -4,7 +4,7 @@ import secrets
 from collections import deque
 from itertools import islice
 
-from pydantic_core import to_json
+from mild_runtime.northbound.schemas import encode
 
 MAX_EVENTS = 4096
 MAX_BYTES = 16_000_000
@@ -12,7 +12,7 @@ MAX_BYTES = 16_000_000
 
 def frame(kind: str, data: object, id: str | None = None) -> bytes:
     head = f"id: {id}\nevent: {kind}" if id else f"event: {kind}"
-    return b"%b\ndata: %b\n\n" % (head.encode(), to_json(data, inf_nan_mode="null"))
+    return b"%b\ndata: %b\n\n" % (head.encode(), encode(data))
 
 
 class EventLog:

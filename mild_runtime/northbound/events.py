@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 
 from apiflask import APIBlueprint, HTTPError
-from flask import Response, request
+from flask import Response, g, request
 from pydantic import Field
 
 from mild_runtime.access.tokens import Tokens
@@ -84,13 +84,12 @@ class Events:
         if self._step_frame is None:
             situation, intents = self._assurance.situation(), {}
             for name, entry in self._assurance.catalogue.entries.items():
-                measured, (forecast, _) = (
-                    compliance_of(name, entry, situation),
-                    forecast_of(name, entry, situation),
-                )
+                measured = compliance_of(name, entry, situation)
+                forecast = forecast_of(name, entry, situation)[0] or {}
                 objective = entry.intent.objective
                 age_s = reading_of(name, objective.kpi if objective else None, situation).age_s
-                intents[name] = (measured.state, measured.value, forecast and forecast.risk, age_s)
+                risk, time_to_failure_s = forecast.get("risk"), forecast.get("time_to_failure_s")
+                intents[name] = (measured.state, measured.value, risk, age_s, time_to_failure_s)
             self._step_frame = frame("step", {"status": status(self._assurance), "intents": intents})
         return self._step_frame
 
@@ -102,14 +101,14 @@ def blueprint(assurance: Assurance, tokens: Tokens) -> APIBlueprint:
 
     @api.after_app_request
     def announce_change(response: Response) -> Response:
-        writes = request.method in ("POST", "PUT", "PATCH", "DELETE")
+        writes = request.method in ("POST", "PUT", "PATCH", "DELETE") and not g.get("changes_nothing")
         if writes and is_guarded(request.path) and response.status_code < 300:
             events.log.add("changed", {"resource": request.path.split("/")[3], "actor": actor()})
         return response
 
     @api.get("/events")
     @api.input(StreamQuery, location="query", arg_name="query")
-    @api.doc(responses=plain(_MEDIA_TYPE))
+    @api.doc(responses=plain(_MEDIA_TYPE, "object"))
     def stream_events(query: StreamQuery) -> Response:
         """Server-sent events. The header `Last-Event-ID` resumes an earlier stream.
 

@@ -1,11 +1,13 @@
 """Incidents, with the silences that mute them."""
 
+from collections.abc import Iterator
+
 from apiflask import APIBlueprint
-from pydantic_core import to_json
+from flask import Response
 
 from mild_runtime.assurance import Assurance
 from mild_runtime.incidents.incident import Incident, IncidentState
-from mild_runtime.northbound.schemas import Listing, Page, Text, page_of
+from mild_runtime.northbound.schemas import Listing, Page, Text, encode, page_of, with_fields
 from mild_runtime.store import listing
 
 
@@ -24,31 +26,38 @@ class Incidents(Listing):
 
 
 def incident_view(incident: Incident, assurance: Assurance) -> IncidentView:
+    return IncidentView(**vars(incident), silenced_by=_muting(incident, assurance))
+
+
+def _muting(incident: Incident, assurance: Assurance) -> list[str]:
     is_open = incident.state is IncidentState.OPEN
-    muting = assurance.silences.of_incident(incident, assurance.scheduler.now()) if is_open else []
-    return IncidentView(**vars(incident), silenced_by=muting)
+    return assurance.silences.of_incident(incident, assurance.scheduler.now()) if is_open else []
 
 
 def blueprint(assurance: Assurance) -> APIBlueprint:
     api = APIBlueprint("incidents", __name__)
     store = assurance.store
 
+    def found(query: IncidentQuery) -> Iterator[tuple[int, bytes]]:
+        conditions = listing.equal(store, "incidents", state=query.state)
+        if query.intent:
+            quoted = encode(query.intent).decode()
+            conditions.append(store.tables["incidents"].c.body.contains(quoted, autoescape=True))
+        for row in listing.rows(store, "incidents", conditions, query.before, query.limit + 1):
+            muting = []
+            if query.intent or row["state"] == IncidentState.OPEN:
+                incident = Incident.model_validate_json(row["body"])
+                if query.intent and query.intent not in (*incident.troubled, *incident.victims):
+                    continue
+                muting = _muting(incident, assurance)
+            yield row["id"], with_fields(row["body"].encode(), {"silenced_by": muting})
+
     @api.get("/incidents")
     @api.input(IncidentQuery, location="query", arg_name="query")
     @api.output(Incidents)
-    def list_incidents(query: IncidentQuery) -> Incidents:
+    def list_incidents(query: IncidentQuery) -> Response:
         """Incidents, newest first."""
-        conditions = listing.equal(store, "incidents", state=query.state)
-        if query.intent:
-            quoted = to_json(query.intent).decode()
-            conditions.append(store.tables["incidents"].c.body.contains(quoted, autoescape=True))
-        rows = listing.rows(store, "incidents", conditions, query.before, query.limit + 1)
-        views = (
-            incident_view(incident, assurance)
-            for incident in (Incident.model_validate_json(row["body"]) for row in rows)
-            if not query.intent or query.intent in (*incident.troubled, *incident.victims)
-        )
-        return Incidents(**page_of(views, query.limit))
+        return page_of(found(query), query.limit)
 
     @api.get("/incidents/<int:id>")
     @api.output(IncidentView)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from urllib.parse import quote
 
 from apiflask import APIBlueprint, HTTPError
-from flask import Response, jsonify, request
+from flask import Response, g, jsonify, request
 from pydantic import Field
 from werkzeug.http import generate_etag
 
@@ -16,8 +16,9 @@ from mild_runtime.intents.compliance import State
 from mild_runtime.intents.config import MAX_INTENTS
 from mild_runtime.intents.spec import Spec
 from mild_runtime.northbound.guard import actor, needs
-from mild_runtime.northbound.intent_views import IntentView, IntentViews, RuleView, compliance_of, rules_of
-from mild_runtime.northbound.schemas import Listing, Request, Text, page_of
+from mild_runtime.northbound.intent_rules import Preview, RuleView, preview, rules_of
+from mild_runtime.northbound.intent_views import IntentView, IntentViews, compliance_of
+from mild_runtime.northbound.schemas import Listing, Request, Text, encoded_reply, page_of
 from mild_runtime.remediation.desk import Refused
 
 
@@ -52,8 +53,9 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
     api = APIBlueprint("intents", __name__)
     catalogue, views = assurance.catalogue, IntentViews(assurance)
 
-    def view(name: str) -> IntentView:
-        return next(views.of([name]))
+    def view(name: str, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+        catalogue.entry(name)
+        return encoded_reply(dict(views.of([name]))[name], status, headers)
 
     def spec_reply(name: str) -> Response:
         return jsonify(catalogue.spec(name).written())
@@ -84,23 +86,22 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
             if query.admin in (None, entry.admin.state) and query.source in (None, entry.source)
             if not query.state or query.state is compliance_of(name, entry, situation).state
         ]
-        page = Intents(**page_of(views.of(names), query.limit, "after", "name"))
-        return Response(page.model_dump_json(), mimetype="application/json")
+        return page_of(views.of(names), query.limit, "after")
 
     @api.post("/intents")
     @api.input(NewIntent, arg_name="new")
     @api.output(IntentView, status_code=201)
-    def create_intent(new: NewIntent) -> tuple[IntentView, dict[str, str]]:
+    def create_intent(new: NewIntent) -> Response:
         """Declare an intent. It may name built-in KPIs and those of the configuration file."""
         with changing(new.name):
             if new.name in catalogue.entries:
                 raise Refused(f"intent {new.name!r} exists already")
             catalogue.put(new.name, new, actor())
-        return view(new.name), {"Location": f"{request.path}/{quote(new.name)}"}
+        return view(new.name, 201, {"Location": f"{request.path}/{quote(new.name)}"})
 
     @api.get("/intents/<path:name>")
     @api.output(IntentView)
-    def get_intent(name: str) -> IntentView:
+    def get_intent(name: str) -> Response:
         """One intent's state, compliance and forecast."""
         return view(name)
 
@@ -108,7 +109,7 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
     @api.input(Spec, arg_name="spec")
     @api.output(IntentView)
     @api.doc(responses={201: "Created", 409: "It is in the file", 412: "If-Match or If-None-Match failed"})
-    def put_intent(name: str, spec: Spec) -> tuple[IntentView, int]:
+    def put_intent(name: str, spec: Spec) -> Response:
         """Create or replace an intent.
 
         `If-Match` takes the ETag of its spec. With `If-None-Match: *` it is only created.
@@ -116,7 +117,15 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
         with changing(name):
             status = 200 if name in catalogue.entries else 201
             catalogue.put(name, spec, actor())
-        return view(name), status
+        return view(name, status)
+
+    @api.post("/intents/<path:name>/preview")
+    @api.input(Spec, arg_name="spec")
+    @api.output(Preview)
+    def preview_intent(name: str, spec: Spec) -> Preview:
+        """What PUT would do with this body: the paths, new conflicts and rule changes. Nothing is kept."""
+        g.changes_nothing = True
+        return preview(name, catalogue.checked(name, spec), assurance)
 
     @api.delete("/intents/<path:name>")
     @api.output({}, status_code=204)
@@ -137,7 +146,7 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
     @api.input(Suspension, arg_name="why")
     @api.output(IntentView)
     @needs(Role.APPROVER)
-    def suspend(name: str, why: Suspension) -> IntentView:
+    def suspend(name: str, why: Suspension) -> Response:
         """Stop judging it, and lift its cap. Its traffic is still forwarded and measured."""
         with changing(name):
             catalogue.set_suspended(name, True, actor(), why.reason)
@@ -146,7 +155,7 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
     @api.post("/intents/<path:name>/resume")
     @api.output(IntentView)
     @needs(Role.APPROVER)
-    def resume(name: str) -> IntentView:
+    def resume(name: str) -> Response:
         """End a suspension."""
         with changing(name):
             catalogue.set_suspended(name, False, actor())

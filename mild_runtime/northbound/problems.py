@@ -58,7 +58,10 @@ def report_problems(app: APIFlask) -> None:
     def http_error(error: HTTPError) -> Response:
         status, detail = error.status_code, error.message or ""
         faults = [
-            Fault(field="body" if field == "_schema" else field[:200], detail=message.removeprefix("Value error, "))
+            Fault(
+                field="body" if field == "_schema" else field[:200],
+                detail=message.removeprefix("Value error, "),
+            )
             for fields in (error.detail.values() if isinstance(error.detail, dict) else ())
             for field, messages in fields.items()
             for message in messages

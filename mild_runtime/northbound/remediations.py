@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from apiflask import APIBlueprint
+from flask import Response, g
 from pydantic import Field
 
 from mild_runtime.access.tokens import Role
@@ -45,12 +46,11 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
     @api.get("/remediations")
     @api.input(RemediationQuery, location="query", arg_name="query")
     @api.output(Remediations)
-    def list_remediations(query: RemediationQuery) -> Remediations:
+    def list_remediations(query: RemediationQuery) -> Response:
         """Remediations, newest first."""
         conditions = listing.equal(store, "remediations", state=query.state, incident_id=query.incident)
         rows = listing.rows(store, "remediations", conditions, query.before, query.limit + 1)
-        found = (Remediation.model_validate_json(row["body"]) for row in rows)
-        return Remediations(**page_of(found, query.limit))
+        return page_of(((row["id"], row["body"].encode()) for row in rows), query.limit)
 
     @api.post("/remediations")
     @api.input(ManualRemediation, arg_name="asked")
@@ -63,6 +63,7 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
             raise InputError("rate: a limit needs one, and a reroute takes none")
         rate = None if asked.rate is None else parse_rate(asked.rate)
         planned = desk.request(asked.traffic, asked.link, rate, actor(), asked.dry_run)
+        g.changes_nothing = asked.dry_run
         return planned, 200 if asked.dry_run else 201
 
     @api.get("/remediations/<int:id>")

@@ -6,8 +6,9 @@ from itertools import islice
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
-from flask import request
+from flask import Response, request
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic_core import to_json
 
 from mild_runtime.records import Record
 
@@ -40,15 +41,30 @@ class Listing(Record):
     """Where the following page is, if there is one."""
 
 
-def page_of(found: Iterable[Any], limit: int, cursor: str = "before", key: str = "id") -> dict[str, Any]:
-    """The fields of a `Listing`."""
-    items = list(islice(found, limit + 1))
-    if len(items) <= limit:
-        return {"items": items}
-    query = request.args.to_dict() | {cursor: getattr(items[limit - 1], key)}
-    return {"items": items[:limit], "next": f"{request.script_root}{request.path}?{urlencode(query)}"}
+def encode(value: object) -> bytes:
+    return to_json(value, inf_nan_mode="null")
 
 
-def plain(media_type: str) -> Any:
+def encoded_reply(body: bytes, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    """Long answers are put together from plain values, as building their models takes ten times as long."""
+    return Response(body, status, headers, mimetype="application/json")
+
+
+def page_of(found: Iterable[tuple[object, bytes]], limit: int, cursor: str = "before") -> Response:
+    """A `Listing`, from each item's place in the order and its JSON."""
+    items, following = list(islice(found, limit + 1)), None
+    if len(items) > limit:
+        query = request.args.to_dict() | {cursor: items[limit - 1][0]}
+        following = f"{request.script_root}{request.path}?{urlencode(query)}"
+    joined = b",".join([item for _, item in items[:limit]])
+    return encoded_reply(b'{"next":%b,"items":[%b]}' % (encode(following), joined))
+
+
+def with_fields(encoded: bytes, more: object) -> bytes:
+    """Joins two JSON objects, neither of them empty."""
+    return b"%b,%b" % (encoded[:-1], encode(more)[1:])
+
+
+def plain(media_type: str, kind: str = "string") -> Any:
     """Describes an answer that is not one JSON document."""
-    return {200: {"description": "Success", "content": {media_type: {"schema": {"type": "string"}}}}}
+    return {200: {"description": "Success", "content": {media_type: {"schema": {"type": kind}}}}}

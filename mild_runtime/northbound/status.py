@@ -71,7 +71,7 @@ def forwarding(assurance: Assurance) -> Forwarding:
 def status(assurance: Assurance) -> Status:
     situation, network, not_ready = assurance.situation(), assurance.network, why_not_ready(assurance)
     stages = Counter(each.state for each in assurance.desk.live.values())
-    intents = Counter(
+    intents: Counter[str] = Counter(
         situation.compliance[name].state if entry.admin.state is AdminState.ACTIVE else entry.admin.state
         for name, entry in assurance.catalogue.entries.items()
     )

@@ -1,11 +1,16 @@
 """Switches, hosts, and links with their health."""
 
+from functools import lru_cache
+from typing import Any
+
 from apiflask import APIBlueprint
+from flask import Response
 
 from mild_runtime.assurance import Assurance
 from mild_runtime.intents.config import Forwarding, Mode
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.graph import LinkState, Role
+from mild_runtime.northbound.schemas import encode, encoded_reply
 from mild_runtime.northbound.status import forwarding
 from mild_runtime.records import Record
 from mild_runtime.telemetry.link_health import HopHealth
@@ -62,62 +67,71 @@ class Topology(Record):
 def blueprint(assurance: Assurance) -> APIBlueprint:
     api = APIBlueprint("topology", __name__)
 
+    @lru_cache(1)
+    def encoded(*_basis: object) -> bytes:
+        return encode(_topology(assurance))
+
     @api.get("/topology")
     @api.output(Topology)
-    def get_topology() -> Topology:
+    def get_topology() -> Response:
         """Switches, hosts, and links with their health."""
-        return _topology(assurance)
+        # Every open console asks after each step. What has no version of its own is at most a second old.
+        network, second = assurance.network, int(assurance.scheduler.now())
+        in_sync = tuple(map(assurance.fabric.in_sync, network.switches))
+        return encoded_reply(
+            encoded(assurance.steps, network.version, assurance.config.mode, in_sync, second)
+        )
 
     return api
 
 
-def _topology(assurance: Assurance) -> Topology:
+def _topology(assurance: Assurance) -> dict[str, Any]:
     network, fabric, health = assurance.network, assurance.fabric, assurance.situation().sample.health_of
 
-    def switch_view(dpid: int) -> SwitchView:
+    def switch_view(dpid: int) -> dict[str, Any]:
         known = network.switches.get(dpid)
-        return SwitchView(
-            name=network.name(dpid),
-            dpid=str(dpid),
-            connected=bool(known and known.connected),
-            in_sync=fabric.in_sync(dpid),
-            fault=fabric.fault(dpid),
-            has_meters=bool(known and known.features.meters),
-            has_failover_groups=bool(known and known.features.failover),
-            ports=[PortView(number=n, **vars(port)) for n, port in sorted(known.ports.items())]
+        return {
+            "name": network.name(dpid),
+            "dpid": str(dpid),
+            "connected": bool(known and known.connected),
+            "in_sync": fabric.in_sync(dpid),
+            "fault": fabric.fault(dpid),
+            "has_meters": bool(known and known.features.meters),
+            "has_failover_groups": bool(known and known.features.failover),
+            "ports": [{"number": n, **vars(port)} for n, port in sorted(known.ports.items())]
             if known
             else [],
-        )
+        }
 
-    def link_view(a: Endpoint, b: Endpoint, state: LinkState) -> LinkView:
+    def link_view(a: Endpoint, b: Endpoint, state: LinkState) -> dict[str, Any]:
         ends = network.port_name(a), network.port_name(b)
         declared = a in network.declared and network.declared[a][0] == b
-        return LinkView(
-            name="-".join(ends),
-            ends=ends,
-            switches=(network.name(a.dpid), network.name(b.dpid)),
-            state=state,
-            declared=declared,
-            health=(health(a), health(b)),
-        )
+        return {
+            "name": "-".join(ends),
+            "ends": ends,
+            "switches": (network.name(a.dpid), network.name(b.dpid)),
+            "state": state,
+            "declared": declared,
+            "health": (vars(health(a)), vars(health(b))),
+        }
 
     links = {(a, b): LinkState.DOWN for a, (b, _) in network.declared.items() if a < b}
     links |= {(link.a, link.b): link.state for link in network.links}
-    return Topology(
-        mode=assurance.config.mode,
-        forwarding=forwarding(assurance),
-        notice=fabric.hands_off,
-        switches=[switch_view(dpid) for dpid in sorted(network.switches.keys() | network.names.keys())],
-        links=[link_view(a, b, state) for (a, b), state in sorted(links.items())],
-        hosts=[
-            HostView(
-                name=next(filter(None, map(network.hosts.names.get, host.addresses)), None),
-                mac=host.key.mac,
-                vlan=host.key.vlan,
-                addresses=list(map(str, host.addresses)),
-                at=network.port_name(host.at),
-                switch=network.name(host.at.dpid),
-            )
+    return {
+        "mode": assurance.config.mode,
+        "forwarding": forwarding(assurance),
+        "notice": fabric.hands_off,
+        "switches": [switch_view(dpid) for dpid in sorted(network.switches.keys() | network.names.keys())],
+        "links": [link_view(a, b, state) for (a, b), state in sorted(links.items())],
+        "hosts": [
+            {
+                "name": next(filter(None, map(network.hosts.names.get, host.addresses)), None),
+                "mac": host.key.mac,
+                "vlan": host.key.vlan,
+                "addresses": list(map(str, host.addresses)),
+                "at": network.port_name(host.at),
+                "switch": network.name(host.at.dpid),
+            }
             for host in network.hosts
         ],
-    )
+    }
