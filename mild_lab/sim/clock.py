@@ -12,7 +12,11 @@ class Clock:
     """There is one task, so nothing overlaps and nothing overruns."""
 
     def __init__(self) -> None:
-        self.time = EPOCH
+        self.time = self.epoch = EPOCH
+
+    def jump(self, seconds: float) -> None:
+        self.time += seconds
+        self.epoch += seconds
 
     def now(self) -> float:
         return self.time

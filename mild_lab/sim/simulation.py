@@ -12,7 +12,7 @@ from dataclasses import replace
 from heapq import heappop, heappush
 
 from mild_lab.errors import LabError
-from mild_lab.sim.clock import EPOCH, Clock
+from mild_lab.sim.clock import Clock
 from mild_lab.sim.probes import ProbeFates
 from mild_lab.sim.sampler import Derived, WorldKpis, WorldSampler
 from mild_lab.sim.switches import DirectSwitches
@@ -56,6 +56,20 @@ class Simulation:
 
     def start_controller(self, store: Store) -> None:
         """In place of the one that runs, which is dropped without a word, as in a crash."""
+        self._boot(store)
+        for dpid in self.world.network.ports:
+            self._connect(dpid)
+        for _ in range(_MAX_DISCOVERY_STEPS):
+            self.step()
+            if self._is_sorted() and all(map(self.assurance.fabric.in_sync, self.world.network.ports)):
+                break
+        else:
+            raise LabError(f"the network was not discovered in {_MAX_DISCOVERY_STEPS} steps")
+        for host, place in self.world.network.places.items():
+            self.assurance.packet_in(place, self.world.network.greeting(host), COOKIE)
+        self.assurance.maintain()
+
+    def _boot(self, store: Store) -> None:
         self.assurance = assurance = Assurance(self._settings, store, self.switches, self.clock)
         self._sampler = assurance.sampler = WorldSampler(
             assurance.config, assurance.fabric, self.switches, self.clock, self._kpis, self.world
@@ -64,17 +78,9 @@ class Simulation:
             timer for timer in assurance.timers if timer[0] not in (assurance.step, assurance.probe)
         ]
         self._sorted_at: int | None = None
-        for dpid, ends in self.world.network.ports.items():
-            assurance.switch_up(dpid, {end.port: self._port(end) for end in ends})
-        for _ in range(_MAX_DISCOVERY_STEPS):
-            self.step()
-            if self._is_sorted() and all(map(assurance.fabric.in_sync, self.world.network.ports)):
-                break
-        else:
-            raise LabError(f"the network was not discovered in {_MAX_DISCOVERY_STEPS} steps")
-        for host, place in self.world.network.places.items():
-            assurance.packet_in(place, self.world.network.greeting(host), COOKIE)
-        assurance.maintain()
+
+    def _connect(self, dpid: int) -> None:
+        self.assurance.switch_up(dpid, {end.port: self._port(end) for end in self.world.network.ports[dpid]})
 
     def set_up(self, end: Endpoint, up: bool) -> None:
         """Cuts or mends a link. The controller acts on it at the end of the next step."""
@@ -88,7 +94,7 @@ class Simulation:
 
     def step(self) -> None:
         self.world.advance()
-        end = EPOCH + self.world.seconds
+        end = self.clock.epoch + self.world.seconds
         if self._detailed or not self._is_sorted() or self._has_dark_link():
             self._send_probes(end)
         else:
