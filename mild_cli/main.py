@@ -1,4 +1,4 @@
-"""Assembles the `mild` command. A module is imported when one of its commands is looked for, to start quickly."""
+"""Assembles the `mild` command. To start quickly, modules are imported only until the command is found."""
 
 import sys
 from collections.abc import Iterator
@@ -8,10 +8,15 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from mild_cli.display import complain
+from mild_cli.failures import Failed
 from mild_runtime.errors import InputError
 
 # The heading in --help, and the modules whose `commands` stand under it.
 _SECTIONS = {
+    "Look": ("status_commands", "intent_commands", "incident_commands", "network_commands"),
+    "Act": ("remediation_commands", "control_commands"),
+    "Access": ("access_commands",),
     "Set up": ("check_command", "topology_command", "store_commands"),
     "Models and tables": ("model_commands", "drift_commands"),
     "Try and measure": ("trial_groups",),
@@ -72,6 +77,6 @@ def mild(
 def main() -> None:
     try:
         app()
-    except InputError as error:
-        print(error, file=sys.stderr)
-        sys.exit(2)
+    except (InputError, Failed) as error:
+        complain(error)
+        sys.exit(2 if isinstance(error, InputError) else 1)

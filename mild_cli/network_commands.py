@@ -1,0 +1,87 @@
+"""What the running controller sees: links, switches, hosts, KPIs and findings."""
+
+from typing import Any
+
+import typer
+
+from mild_cli.client import Controller
+from mild_cli.display import AsJson, number, show_table, span, state
+from mild_cli.views import rate
+
+commands = typer.Typer()
+
+
+@commands.command()
+def links(as_json: AsJson = False) -> None:
+    """Each direction of each link, with its load, delay and loss."""
+    found = Controller().get("topology")["links"]
+    rows = (
+        (
+            *ends,
+            state(link["state"]),
+            state(health["condition"]),
+            rate(health["bits_per_second"]),
+            rate(health["capacity"]),
+            number(health["load_percent"], "%"),
+            number(health["delay_ms"], "ms"),
+            number(health["loss_percent"], "%"),
+        )
+        for link in found
+        for ends, health in zip((link["ends"], link["ends"][::-1]), link["health"], strict=True)
+    )
+    headings = ("from", "to", "state", "health", "rate", "capacity", "load", "delay", "loss")
+    show_table(found, as_json, headings, rows, "No link between switches is known.")
+
+
+@commands.command()
+def switches(as_json: AsJson = False) -> None:
+    """Switches, and whether they hold our rules."""
+
+    def row(switch: Any) -> tuple[object, ...]:
+        return (
+            switch["name"],
+            switch["dpid"],
+            state("ready" if switch["in_sync"] else "pending" if switch["connected"] else "down"),
+            f"{sum(port['up'] for port in switch['ports'])} of {len(switch['ports'])}",
+            "yes" if switch["has_meters"] else "no",
+            "yes" if switch["has_failover_groups"] else "no",
+            switch["fault"] or "",
+        )
+
+    found = Controller().get("topology")["switches"]
+    headings = ("switch", "dpid", "state", "ports up", "meters", "failover", "fault")
+    show_table(found, as_json, headings, map(row, found), "No switch has connected.")
+
+
+@commands.command()
+def hosts(as_json: AsJson = False) -> None:
+    """Hosts, and where they are plugged in."""
+    found = Controller().get("topology")["hosts"]
+    rows = (
+        (each["name"], each["at"], each["mac"], each["vlan"], ", ".join(each["addresses"])) for each in found
+    )
+    show_table(found, as_json, ("host", "at", "mac", "vlan", "addresses"), rows, "No host has spoken yet.")
+
+
+@commands.command()
+def kpis(as_json: AsJson = False) -> None:
+    """The latest value of each KPI, or why it has none."""
+    sample = Controller().get("kpis")
+    rows = (
+        (
+            name,
+            number(each["value"]),
+            None if each["age_s"] is None else span(each["age_s"]),
+            each["reason"] or "",
+        )
+        for name, each in sample["kpis"].items()
+    )
+    show_table(sample, as_json, ("kpi", "value", "age", "why"), rows, "No KPI is measured.")
+
+
+@commands.command()
+def findings(as_json: AsJson = False) -> None:
+    """Intents that conflict or do not fit, and rules that others have changed or shadowed."""
+    found = Controller().items("findings")
+    rows = ((state(each["kind"]), each["subject"], each["message"]) for each in found)
+    show_table(found, as_json, ("kind", "subject", "finding"), rows, "Nothing works against the intents.")
