@@ -15,12 +15,9 @@ from mild_runtime.yaml_files import did_you_mean
 from mild_training.dataset import MIN_FAILURES, Dataset, Failure
 from mild_training.excursions import Excursion, Precursors, find_excursions, onset, runs
 
-NEAR_MISS = 0.8
-"""Of the way from a KPI's usual level to its limit. Such a rise is no failure, and no proof of health."""
-GRAZE = 0.25
-NEAR = True
+_GRAZE = 0.25
+"""A breach shorter than this share of the intent's usual one could have gone either way until late."""
 _ONSET_TIE = 0.15
-_RARE = 0.98
 _ONSET_DOUBT = 0.25
 """As a share of the build-up: the rows before an onset that may already belong to it."""
 
@@ -68,12 +65,6 @@ class _Course:
     def failures(self) -> list[Excursion]:
         return find_excursions(self.values, self.breached, self.steps, self.usual, self.limit)
 
-    def near_misses(self, failing: Array) -> list[Excursion]:
-        if not len(calm := self.values[~failing & ~np.isnan(self.values)]):
-            return []
-        level = max(self.usual + NEAR_MISS * (self.limit - self.usual), np.quantile(calm, _RARE))
-        return find_excursions(self.values, (self.values > level) & ~failing, self.steps, self.usual, level)
-
     def during(self, report: Report) -> Excursion:
         """An episode that ended with no breach, up to where the KPI was at its worst."""
         peak = report.first + int(np.nan_to_num(self.values[report.first : report.last + 1], nan=-np.inf).argmax())
@@ -98,9 +89,9 @@ def self_label(
     for index, (name, goal) in enumerate(goals.items()):
         course, own = _Course(data, goal), [each for each in reports if each.intent == name]
         breaches = precursors.extend(course.failures())
-        known, failing = np.zeros((2, len(data)), bool)
+        failing = np.zeros(len(data), bool)
         lengths = [int(course.breached[rise.breach : rise.end + 1].sum()) for rise in breaches]
-        graze = GRAZE * np.median(lengths or 0)
+        graze = _GRAZE * np.median(lengths or 0)
         for rise, length in zip(breaches, lengths, strict=True):
             failing[rise.start : rise.end + 1] = True
             about = [each for each in own if each.touches(rise.breach, rise.end)]
@@ -108,21 +99,23 @@ def self_label(
             failure = Failure(index, rise.start, rise.breach + course.steps - 1, rise.end, False)
             if report and report.verdict:
                 found += [] if report.dismissed else [(failure, report)]
-            elif length < graze or maintenance[rise.start : failure.failure + 1].any():
+            elif maintenance[rise.start : failure.failure + 1].any():
                 unsure.append([rise.start, rise.end + 1])
+            elif length < graze:
+                halfway = (rise.start + rise.breach) // 2
+                found.append((failure._replace(start=halfway), report))
+                unsure.append([rise.start, halfway])
             else:
                 found.append((failure, report))
         for report in own:
-            if report.dismissed:
-                known[report.first : report.last + 1] = True
-            elif (report.verdict or report.prevented) and not failing[report.first : report.last + 1].any():
+            if report.dismissed or failing[report.first : report.last + 1].any():
+                continue
+            if report.verdict or report.prevented:
                 rise = course.during(report)
                 if report.verdict:
                     found.append((Failure(index, *rise, False), report))
                 else:
                     unsure.append([_doubted_from(rise.start, rise.breach), rise.end + 1])
-        near = course.near_misses(failing) if NEAR else []
-        unsure += [[rise.start, rise.end + 1] for rise in near if not known[rise.start : rise.end + 1].any()]
     failures = _with_causes(found, list(goals), len(data))
     unsure += [[_doubted_from(f.start, f.failure), f.start] for f in failures]
     # The last rows may be the build-up of a failure that is still to come.
