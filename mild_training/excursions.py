@@ -25,7 +25,9 @@ def runs(flags: Array) -> Array:
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
 
 
-def find_excursions(values: Array, breached: Array, steps: int, usual: float, limit: float) -> list[Excursion]:
+def find_excursions(
+    values: Array, breached: Array, steps: int, usual: float, limit: float
+) -> list[Excursion]:
     """One for each run of `steps` breaches. Runs with no recovery between them are one."""
     found: list[Excursion] = []
     high = values > (usual + limit) / 2
@@ -72,13 +74,18 @@ class Precursors:
     def __init__(self, context: Array) -> None:
         steadied = pd.DataFrame(context).rolling(3, center=True, min_periods=1).median()
         away = (steadied - steadied.median()).abs()
-        self._away, self._unusual = away.to_numpy().T, (away > _PRECURSOR_SPREADS * away.median()).to_numpy().T
+        self._away, self._unusual = (
+            away.to_numpy().T,
+            (away > _PRECURSOR_SPREADS * away.median()).to_numpy().T,
+        )
 
     def extend(self, rises: list[Excursion]) -> list[Excursion]:
         """Starts each rise with the first KPI to move, of those that lead these rises more than by chance."""
         extended = list(rises)
         for away, unusual in zip(self._away, self._unusual, strict=True):
-            led = [number for number, rise in enumerate(rises) if unusual[rise.start] and unusual[rise.breach]]
+            led = [
+                number for number, rise in enumerate(rises) if unusual[rise.start] and unusual[rise.breach]
+            ]
             if len(led) < max(2, (_PRECURSOR_SHARE + unusual.mean()) * len(rises)):
                 continue
             for number in led:

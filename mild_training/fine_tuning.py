@@ -23,13 +23,18 @@ class Source:
             raise InputError(f"--from {path}: only a site model of the default preset can be fine-tuned")
         # The order in which the graph's outputs first need them.
         names = "teacher", "gate", "gate_out", "head", "head_out"
-        self._members = {"encoder": layers[:2], "experts": layers[2:3], **dict(zip(names, layers[3:], strict=True))}
+        self._members: Parameters = {
+            "encoder": layers[:2],
+            "experts": layers[2:3],
+            **dict(zip(names, layers[3:], strict=True)),
+        }
 
     def check_fits(self, data: Dataset) -> None:
         for what in ("kpis", "intents"):
             if not set(known := getattr(self.manifest, what)) & set(getattr(data, what)):
                 raise InputError(
-                    f"--from {self.path}: names carry over, and the data has none of its {what}: {', '.join(known)}"
+                    f"--from {self.path}: names carry over, "
+                    f"and the data has none of its {what}: {', '.join(known)}"
                 )
 
     def carry_over(self, members: Parameters, data: Dataset, horizons: tuple[int, ...]) -> None:
@@ -45,7 +50,9 @@ class Source:
         def copy(new: Array, old: Array, *axes: Array | None) -> None:
             """Each axis after the members' is matched by pairs of new and old positions, or taken whole."""
             pairs = [np.tile(np.arange(size), (2, 1)) for size in new.shape]
-            pairs[1 : len(axes) + 1] = [whole if own is None else own for own, whole in zip(axes, pairs[1:], strict=False)]
+            pairs[1 : len(axes) + 1] = [
+                whole if own is None else own for own, whole in zip(axes, pairs[1:], strict=False)
+            ]
             new[np.ix_(*(pair[0] for pair in pairs))] = old[np.ix_(*(pair[1] for pair in pairs))]
 
         # A KPI that the source never saw starts with no say.
@@ -58,7 +65,13 @@ class Source:
             (members["gate_out"], source["gate_out"], (), None, intents),
             (members["experts"][0], source["experts"][0], (intents,), None, None),
             (members["head"], source["head"], (intents,), None, None),
-            (members["head_out"], source["head_out"], (intents,), None, np.stack((np.arange(len(horizons)), nearest))),
+            (
+                members["head_out"],
+                source["head_out"],
+                (intents,),
+                None,
+                np.stack((np.arange(len(horizons)), nearest)),
+            ),
         ):
             copy(new[0], old[0], *leading, inputs, outputs)
             copy(new[1], old[1], *leading, None, outputs)

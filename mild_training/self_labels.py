@@ -67,7 +67,9 @@ class _Course:
 
     def during(self, report: Report) -> Excursion:
         """An episode that ended with no breach, up to where the KPI was at its worst."""
-        peak = report.first + int(np.nan_to_num(self.values[report.first : report.last + 1], nan=-np.inf).argmax())
+        peak = report.first + int(
+            np.nan_to_num(self.values[report.first : report.last + 1], nan=-np.inf).argmax()
+        )
         start = onset(self.values, peak, max(2 * report.first - peak - 48, 0), self.usual, self.values[peak])
         return Excursion(min(start, report.first), peak, report.last)
 
@@ -75,7 +77,7 @@ class _Course:
 def self_label(
     data: Dataset, goals: Mapping[str, Goal], reports: Sequence[Report] = (), maintenance: Array | None = None
 ) -> Dataset:
-    """`data` with an intent for each goal, its failures, and the rows that are neither failing nor healthy."""
+    """`data` with an intent for each goal, its failures, and the rows that are in doubt."""
     for name, (objective, _) in goals.items():
         if objective.kpi not in data.kpis:
             hint = did_you_mean(objective.kpi, data.kpis)
@@ -128,9 +130,12 @@ def learnable(data: Dataset, known: Container[str] = ()) -> Dataset:
     counts = data.failure_counts
     kept = [name for name in data.intents if counts[name] >= MIN_FAILURES or name in known]
     if not kept:
-        most = ", ".join(f"{name} has {counts[name]}" for name in sorted(counts, key=lambda n: -counts[n])[:5])
+        most = ", ".join(
+            f"{name} has {counts[name]}" for name in sorted(counts, key=lambda n: -counts[n])[:5]
+        )
         raise InputError(
-            f"too few failures to learn from in {len(data):,} steps: an intent needs {MIN_FAILURES}, and {most}"
+            f"too few failures to learn from in {len(data):,} steps: "
+            f"an intent needs {MIN_FAILURES}, and {most}"
         )
     numbers = {data.intents.index(name): number for number, name in enumerate(kept)}
     notes = [

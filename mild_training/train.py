@@ -40,7 +40,9 @@ class Model:
         return predict_rows(self.members, self.scaler.apply(np, features), self.settings)
 
 
-def train(data: Dataset, settings: Settings, progress: Progress = lambda share: None, source: Source | None = None) -> Model:
+def train(
+    data: Dataset, settings: Settings, progress: Progress = lambda share: None, source: Source | None = None
+) -> Model:
     settings = with_horizon(settings, data)
     with threadpool_limits(1):
         scaler, inputs, labels = prepare(data, settings)

@@ -43,7 +43,9 @@ def read_range(prometheus: Prometheus, kpi: Kpi, steps: range, step: float) -> A
     return np.where((series == 1) & np.isfinite(values), values, np.nan)
 
 
-def backfill(config: Config, names: list[str], steps: range, recorder: Recorder, history: History) -> list[str]:
+def backfill(
+    config: Config, names: list[str], steps: range, recorder: Recorder, history: History
+) -> list[str]:
     """Fills the gaps that these KPIs have in `steps`, one request at a time. Gives those that failed."""
     assert config.prometheus
     prometheus = Prometheus(config.prometheus, timeout=TIMEOUT_S)

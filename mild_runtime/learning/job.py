@@ -11,14 +11,18 @@ from pathlib import Path
 
 import numpy as np
 
+from mild_runtime.errors import InputError
+from mild_runtime.forecast.bundle import Bundle, save_bundle
 from mild_runtime.forecast.features import Array
 from mild_runtime.intents.config import PATH_KPIS, Config
-from mild_runtime.learning.episodes import Episode
+from mild_runtime.learning.episodes import MODEL, Episode
+from mild_runtime.learning.journal import Journal
+from mild_runtime.learning.recorder import MAINTENANCE, Recorder, kpi_series
 from mild_runtime.learning.scorecard import Tally
-from mild_runtime.learning.verdicts import IncidentVerdict
+from mild_runtime.learning.verdicts import IncidentVerdict, Verdicts
 from mild_runtime.records import Record
 
-JOB_FILE, VALUES_FILE, BUNDLE_FOLDER = "job.json", "values.npy", "bundle"
+JOB_FILE, VALUES_FILE, SOURCE_FOLDER, BUNDLE_FOLDER = "job.json", "values.npy", "source", "bundle"
 MAX_KPIS, MAX_INTENTS = 200, 50
 """Of a site model."""
 MAX_JOB_VALUES = 5_000_000
@@ -50,34 +54,64 @@ def missing_train_extra() -> str | None:
     return None
 
 
-def choose_inputs(config: Config, tallies: Iterable[Tally]) -> tuple[dict[str, Goal], list[str]]:
+def goals_of(config: Config, intents: Iterable[str]) -> dict[str, Goal]:
+    """Of those that are declared with an objective."""
+    return {
+        name: Goal(objective=str(on_column), breach_steps=intent.breach_steps)
+        for name in intents
+        if (intent := config.intents.get(name)) and intent.objective
+        for on_column in [replace(intent.objective, kpi=config.column(name, intent.objective.kpi))]
+    }
+
+
+def gather_job(
+    config: Config, now: float, recorder: Recorder, journal: Journal, verdicts: Verdicts
+) -> tuple[Job, Array]:
+    since = max(recorder.earliest() or now, now - config.learning.retention)
+    goals, kpis = _choose_inputs(config, journal.tally([MODEL], since, now))
+    if not goals:
+        raise InputError("no intent has an objective, so there is nothing to learn")
+    steps = recorder.before(now, min(round((now - since) / config.step) + 1, MAX_JOB_VALUES // len(kpis)))
+    episodes = [each.episode for each in journal.episodes(goals, steps.start * config.step)]
+    job = Job(
+        step=config.step,
+        first=steps.start,
+        kpis=kpis,
+        goals=goals,
+        episodes=[each for each in episodes if each.track == MODEL],
+        verdicts=verdicts.page(None, None),
+    )
+    return job, recorder.read([MAINTENANCE, *map(kpi_series, kpis)], steps)
+
+
+def _choose_inputs(config: Config, tallies: Iterable[Tally]) -> tuple[dict[str, Goal], list[str]]:
     """As many intents as a site model takes, those with most failures first, and the KPIs that they name."""
     failures: Counter[str] = Counter()
     for tally in tallies:
-        failures[tally.intent] += tally.episodes * tally.breached
+        failures[tally.intent] += tally.episodes * (tally.breached or tally.verdict is not None)
     goals: dict[str, Goal] = {}
     kpis: set[str] = set()
-    for name in sorted(config.intents, key=lambda name: -failures[name]):
+    for name, goal in goals_of(config, sorted(config.intents, key=lambda name: -failures[name])).items():
         intent = config.intents[name]
-        if not (objective := intent.objective) or len(goals) == MAX_INTENTS:
-            continue
-        named = [objective.kpi, *intent.context, *(PATH_KPIS if intent.traffic else ())]
-        if len(wider := kpis | {config.column(name, kpi) for kpi in named}) <= MAX_KPIS:
-            on_column = replace(objective, kpi=config.column(name, objective.kpi))
-            goals[name], kpis = Goal(objective=str(on_column), breach_steps=intent.breach_steps), wider
+        named = [*intent.kpis, *(PATH_KPIS if intent.traffic else ())]
+        wider = kpis | {config.column(name, kpi) for kpi in named}
+        if len(wider) <= MAX_KPIS and len(goals) < MAX_INTENTS:
+            goals[name], kpis = goal, wider
     return goals, sorted(kpis)
 
 
 class Child:
     """It ends by itself when the controller does, because its standard input closes."""
 
-    def __init__(self, job: Job, values: Array) -> None:
+    def __init__(self, model: int, job: Job, values: Array, source: Bundle | None) -> None:
+        self.model, self.job = model, job
         self._folder = tempfile.TemporaryDirectory(prefix="mild-retrain-")
-        folder = Path(self._folder.name)
-        self.bundle, self._log = folder / BUNDLE_FOLDER, folder / "log"
+        self._path = folder = Path(self._folder.name)
         (folder / JOB_FILE).write_text(job.model_dump_json())
         np.save(folder / VALUES_FILE, values)
-        with self._log.open("wb") as log:
+        if source:
+            save_bundle(folder / SOURCE_FOLDER, source.manifest, source.graph)
+        with (folder / "log").open("wb") as log:
             command = [sys.executable, "-P", "-m", "mild_training.retrain", str(folder)]
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log)
 
@@ -85,12 +119,13 @@ class Child:
     def running(self) -> bool:
         return self._process.poll() is None
 
-    @property
-    def failure(self) -> str | None:
-        if not (status := self._process.returncode):
-            return None
-        lines = self._log.read_text(errors="replace").splitlines()
-        return lines[-1] if lines and status > 0 else f"training was ended by signal {-status}; is memory short?"
+    def result(self) -> Path:
+        """The bundle, once the process has ended; or an InputError with its last words."""
+        if (status := self._process.returncode) < 0:
+            raise InputError(f"training was ended by signal {-status}; is memory short?")
+        if status:
+            raise InputError((self._path / "log").read_text(errors="replace").strip().rpartition("\n")[2])
+        return self._path / BUNDLE_FOLDER
 
     def close(self) -> None:
         with self._process:

@@ -13,7 +13,7 @@ from mild_runtime.situation import Situation
 from mild_runtime.store.history import BLOCK, History
 
 MAINTENANCE = "maintenance"
-FLUSH_STEPS = 12
+_FLUSH_STEPS, _SERIES_A_STEP = 12, 20
 _LEVELS = 1024
 """A risk needs no finer steps, and compresses far better with them."""
 
@@ -37,19 +37,23 @@ class _Row(NamedTuple):
 
 
 class Recorder:
-    def __init__(self, history: History, config: Config) -> None:
-        self._history = history
-        self._step = config.step
+    def __init__(self, history: History, step: float) -> None:
+        self._history, self._step = history, step
         self._pending: list[_Row] = []
         self._last = 0
-        self._adopt(config)
+        self._config: Config | None = None
+        self._kpis: list[str] = []
+        self._names: list[str] = []
 
     def record(self, situation: Situation) -> None:
         if situation.config is not self._config:
             self._adopt(situation.config)
         kpis, forecasts = situation.sample.kpis, situation.forecast.intents if situation.forecast else {}
         shares = np.array(
-            [(f.risk, f.gate) if (f := forecasts.get(name)) else (None, None) for name in self._config.intents],
+            [
+                (f.risk, f.gate) if (f := forecasts.get(name)) else (None, None)
+                for name in situation.config.intents
+            ],
             float,
         )
         measured = np.array([each.value if (each := kpis.get(name)) else None for name in self._kpis], float)
@@ -63,7 +67,11 @@ class Recorder:
 
     @property
     def due(self) -> bool:
-        return len(self._pending) >= FLUSH_STEPS
+        """A write repacks whole blocks, so a large site writes less often."""
+        return len(self._pending) >= min(_FLUSH_STEPS + len(self._names) // _SERIES_A_STEP, BLOCK)
+
+    def earliest(self) -> float | None:
+        return self._history.earliest() or (self._pending[0].at * self._step if self._pending else None)
 
     def flush(self) -> None:
         for (names, _), group in groupby(list(self._pending), lambda row: (row.names, row.at // BLOCK)):
@@ -78,7 +86,9 @@ class Recorder:
     def read(self, names: list[str], steps: range) -> Array:
         """[steps, names], NaN where nothing is known."""
         values = np.full((len(steps), len(names)), np.nan)
-        for columns, times, block in self._scan(names, steps.start * self._step, (steps.stop - 1) * self._step):
+        for columns, times, block in self._scan(
+            names, steps.start * self._step, (steps.stop - 1) * self._step
+        ):
             place = np.ix_(np.rint(times / self._step).astype(int) - steps.start, columns)
             values[place] = np.where(np.isnan(block), values[place], block)
         return values
@@ -101,8 +111,12 @@ class Recorder:
         for columns, times, values in self._scan(names, first * self._step, last * self._step):
             rows = ((np.rint(times / self._step) - first) // width).astype(int)
             np.fmax.at(worst, np.ix_(rows, columns), values * signs[columns])
-        shown = [[None if x != x else float(f"{x:.7g}") for x in column] for column in (worst * signs).T.tolist()]
-        return Chart(times=(starts * self._step).round(3).tolist(), value=shown[0], risk=shown[1], gate=shown[2])
+        shown = [
+            [None if x != x else float(f"{x:.7g}") for x in column] for column in (worst * signs).T.tolist()
+        ]
+        return Chart(
+            times=(starts * self._step).round(3).tolist(), value=shown[0], risk=shown[1], gate=shown[2]
+        )
 
     def _scan(self, names: list[str], since: float, until: float) -> Iterator[tuple[list[int], Array, Array]]:
         """As `History.scan`, with the rows that are not stored yet."""

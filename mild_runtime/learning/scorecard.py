@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from datetime import datetime
 from typing import NamedTuple, Self
 
-from mild_runtime.learning.episodes import LIMIT, MODEL, Episode
+from mild_runtime.learning.episodes import LIMIT, MODEL, ROUTINE
 from mild_runtime.learning.verdicts import Word
 from mild_runtime.records import Record
 
@@ -25,11 +26,6 @@ class Tally(NamedTuple):
     episodes: int
     lead: float | None
     """Summed over them."""
-
-    @classmethod
-    def of(cls, each: Episode) -> Self:
-        facts = each.breach is not None, each.lead is not None, each.remediated, each.maintenance
-        return cls(each.track, each.intent, *facts, None, 1, each.lead)
 
     @property
     def outcome(self) -> str | None:
@@ -71,17 +67,27 @@ class Scores(Record):
     model: Score
     limit: Score
     """The plain limit: an alert on every value past it."""
+    routine: int
+    """Alerts that were held back as a daily routine, and that no failure followed."""
+
+
+def _scores(tallies: list[Tally]) -> Scores:
+    routine = sum(each.episodes for each in tallies if each.track == ROUTINE and not each.breached)
+    return Scores(model=Score.of(tallies, MODEL), limit=Score.of(tallies, LIMIT), routine=routine)
+
+
+class Scorecard(Scores):
+    since: datetime | None = None
+    until: datetime | None = None
+    intents: dict[str, Scores]
+    """Those that alerted or failed."""
 
     @classmethod
-    def of(cls, tallies: list[Tally]) -> "Scores":
-        return Scores(model=Score.of(tallies, MODEL), limit=Score.of(tallies, LIMIT))
-
-
-def by_intent(tallies: Iterable[Tally]) -> dict[str, Scores]:
-    own: dict[str, list[Tally]] = defaultdict(list)
-    for tally in tallies:
-        own[tally.intent].append(tally)
-    return {intent: Scores.of(own[intent]) for intent in sorted(own)}
+    def of(cls, tallies: list[Tally]) -> Self:
+        own: dict[str, list[Tally]] = defaultdict(list)
+        for tally in tallies:
+            own[tally.intent].append(tally)
+        return cls(**dict(_scores(tallies)), intents={name: _scores(own[name]) for name in sorted(own)})
 
 
 class Comparison(Record):

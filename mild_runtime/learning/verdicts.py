@@ -1,5 +1,6 @@
 """What operators say of incidents, and which incidents most need their word."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
 from typing import Literal
@@ -64,9 +65,14 @@ class Verdicts:
 
     def give(self, verdict: IncidentVerdict) -> None:
         row = {"id": verdict.incident_id, "verdict": verdict.verdict.value, "body": verdict.model_dump_json()}
-        said = [verdict.cause and f"the cause is {verdict.cause.kind} {verdict.cause.name}", verdict.comment]
+        said = [
+            f"the cause is {cause.kind} {cause.name}" if (cause := verdict.cause) else "",
+            verdict.comment,
+        ]
         note = "; ".join(filter(None, said)) or None
-        self._replace(verdict.incident_id, row, verdict.at.timestamp(), verdict.by, verdict.verdict.value, note)
+        self._replace(
+            verdict.incident_id, row, verdict.at.timestamp(), verdict.by, verdict.verdict.value, note
+        )
 
     def withdraw(self, incident: int, now: float, actor: str) -> None:
         self._replace(self.of(incident).incident_id, None, now, actor, "verdict withdrawn", None)
@@ -93,14 +99,19 @@ class Verdicts:
         return sorted(reviews, key=lambda review: -review.doubt)[:limit]
 
     def _replace(
-        self, number: int, row: dict[str, object] | None, now: float, actor: str, event: str, note: str | None
+        self,
+        number: int,
+        row: Mapping[str, object] | None,
+        now: float,
+        actor: str,
+        event: str,
+        note: str | None,
     ) -> None:
-        entry = {"time": now, "actor": actor, "subject": f"incident {number}", "event": event, "note": note}
-        with self._store.engine.begin() as connection:
+        with self._store.writing() as connection:
             connection.execute(self._table.delete().where(self._table.c.id == number))
             if row:
                 connection.execute(self._table.insert(), row)
-            connection.execute(self._store.tables["audit"].insert(), entry)
+            self._store.log(connection, now, actor, f"incident {number}", event, note)
 
     def _load(self, condition: sa.ColumnElement[bool], limit: int | None = None) -> list[IncidentVerdict]:
         query = sa.select(self._table.c.body).where(condition).order_by(self._table.c.id.desc()).limit(limit)

@@ -20,7 +20,7 @@ class History:
     """`pause` lets other tasks run between batches, when no connection is held."""
 
     def __init__(self, store: Store, pause: Callable[[], None]) -> None:
-        self._engine, self._pause = store.engine, pause
+        self._engine, self._writing, self._pause = store.engine, store.writing, pause
         self._series, self._blocks = store.tables["series"], store.tables["history"]
         with self._engine.connect() as connection:
             self._ids: dict[str, int] = {
@@ -28,7 +28,7 @@ class History:
             }
 
     def write(self, names: Sequence[str], first: int, step: float, values: Array) -> None:
-        """`values` is [steps, names], from the time `first * step` on. It fills gaps, and replaces nothing."""
+        """`values` is [steps, names], from the time `first * step` on. It only fills gaps."""
         self._register(names)
         pages, values = list(self._pages(names).items()), masked(values)
         for start in range(first - first % BLOCK, first + len(values), BLOCK):
@@ -74,7 +74,7 @@ class History:
         table, excess = self._blocks.c, self.size() - max_bytes
         oldest = sa.select(table.start, table.step).order_by(table.start).limit(1)
         while True:
-            with self._engine.begin() as connection:
+            with self._writing() as connection:
                 row = connection.execute(oldest).first()
                 if row is None or (excess <= 0 and row.start + BLOCK * row.step > before):
                     return
@@ -85,7 +85,7 @@ class History:
     def _register(self, names: Sequence[str]) -> None:
         new = {name: id for id, name in enumerate((n for n in names if n not in self._ids), len(self._ids))}
         if new:
-            with self._engine.begin() as connection:
+            with self._writing() as connection:
                 connection.execute(self._series.insert(), [{"id": id, "name": n} for n, id in new.items()])
             self._ids |= new
 
@@ -112,7 +112,7 @@ class History:
         if not pages:
             return
         taken = self._blocks.delete().where(table.page.in_(pages), table.start == start, table.step == step)
-        with self._engine.begin() as connection:
+        with self._writing() as connection:
             stored = {
                 row.page: row.body for row in connection.execute(taken.returning(table.page, table.body))
             }

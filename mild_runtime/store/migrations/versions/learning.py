@@ -28,6 +28,7 @@ def upgrade() -> None:
         sa.Column("end", sa.Double, nullable=False),
         sa.Column("breach", sa.Double),
         sa.Column("lead", sa.Double),
+        sa.Column("margin", sa.Double),
         sa.Column("incident", sa.Integer),
         sa.Column("link", sa.Text),
         sa.Column("remediated", sa.Boolean, nullable=False),
