@@ -18,6 +18,7 @@ from ryu import cfg
 from ryu.lib import hub
 
 from mild_runtime.errors import InputError
+from ryu_apps.http_connections import IDLE_S, MAX_CONNECTIONS, Connection
 
 LOG = logging.getLogger(__name__)
 
@@ -78,29 +79,19 @@ def http_url(listener: Any) -> str:
 def serve_http(listener: Any, app: Any) -> None:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     quiet = logging.getLogger("eventlet.wsgi")
-    quiet.setLevel(logging.WARNING)
+    quiet.setLevel(logging.CRITICAL)  # It quotes requests, and any client could fill the log.
     listener.accept = _surviving(listener.accept)
     eventlet.wsgi.server(
         listener,
         app,
         log=quiet,
         log_output=False,
-        protocol=_Http,
+        protocol=Connection,
+        max_size=2 * MAX_CONNECTIONS,  # Those that are being shown out still count.
         minimum_chunk_size=1,  # Or events would wait in a buffer.
-        socket_timeout=60,
+        socket_timeout=IDLE_S,
         debug=False,
     )
-
-
-class _Http(eventlet.wsgi.HttpProtocol):
-    def handle_one_request(self) -> None:
-        # A client whose next request is always waiting would otherwise keep the steps from running.
-        eventlet.sleep(0)
-        try:
-            super().handle_one_request()
-        except OSError as error:
-            LOG.debug("an HTTP connection failed: %s", error)
-            self.close_connection = 1
 
 
 def _http_tls() -> Any:
@@ -142,7 +133,7 @@ def _surviving(accept: Callable[..., Any]) -> Callable[..., Any]:
 def _listen(host: str, port: int, purpose: str, setting: str) -> Any:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return eventlet.listen((host, port), family, backlog=128, reuse_port=False)
+        return eventlet.listen((host, port), family, backlog=1024, reuse_port=False)
     except OSError as error:
         raise InputError(
             f"cannot listen for {purpose} on {host}:{port}: {error.strerror}; choose another with {setting}"

@@ -4,13 +4,14 @@ import codecs
 from pathlib import Path
 from typing import Any
 
-from apiflask import APIFlask
-from flask import Response, request
+from apiflask import APIFlask, HTTPError
+from flask import Request, Response, request
 from flask.json.provider import JSONProvider
 from pydantic_core import from_json
 
 from mild_runtime.access.tokens import Tokens
 from mild_runtime.assurance import Assurance
+from mild_runtime.errors import InputError
 from mild_runtime.northbound import (
     audit,
     configuration,
@@ -44,14 +45,22 @@ class _Json(JSONProvider):
         return from_json(text or "{}", allow_inf_nan=False)
 
 
+class _Request(Request):
+    def on_json_loading_failed(self, e: ValueError | None) -> Any:
+        raise HTTPError(400, f"the body is not JSON in UTF-8: {e}")
+
+
 def create_api(assurance: Assurance, admin_secret: str, config_file: Path | None = None) -> APIFlask:
     without: Any = dict.fromkeys(("static_folder", "docs_oauth2_redirect_path"))
     app = APIFlask(__name__, "MILD Assurance", status.VERSION, **without)
-    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
+    app.request_class = _Request
+    # One more, because Werkzeug cuts a chunked body off at its limit without a word.
+    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES + 1
     app.json = _Json(app)
     app.url_map.merge_slashes = False
     known = Tokens(assurance.store, admin_secret)
     app.before_request(Guard(known, assurance.scheduler.now).check)
+    app.before_request(_take_in_request)
     app.after_request(_make_cacheable)
     report_problems(app)
     describe(app)
@@ -71,6 +80,17 @@ def create_api(assurance: Assurance, admin_secret: str, config_file: Path | None
         app.register_blueprint(resource, url_prefix=PREFIX)
     app.register_blueprint(health.blueprint(assurance))
     return app
+
+
+def _take_in_request() -> None:
+    """The whole of it, so that no route waits for a client."""
+    if not is_guarded(request.path):
+        return
+    if len(request.get_data()) > MAX_BODY_BYTES:
+        raise HTTPError(413)
+    for name, values in request.args.lists():
+        if len(values) > 1:
+            raise InputError(f"{name[:200]}: is given more than once")
 
 
 def _make_cacheable(response: Response) -> Response:

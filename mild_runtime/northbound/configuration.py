@@ -9,14 +9,14 @@ from apiflask import APIBlueprint
 
 from mild_runtime.assurance import Assurance
 from mild_runtime.errors import InputError
-from mild_runtime.intents.config import PATH_KPIS
+from mild_runtime.intents.config import BUILT_IN_KPIS
 from mild_runtime.intents.settings import load_settings
 from mild_runtime.northbound.guard import actor
 from mild_runtime.records import Record
 
 LOG = logging.getLogger(__name__)
 
-_QUOTED_VALUE = re.compile(r", not ['\"].*")
+_URL = re.compile(r"\b(\w+://)[^\s'\"]+")
 
 
 class KpiView(Record):
@@ -46,8 +46,8 @@ def reload(assurance: Assurance, file: Path | None, actor: str) -> None:
             settings = load_settings(file)
             settings.check_can_replace(assurance.settings)
         except InputError as error:
-            # A misplaced value may be a secret, and the line is enough to find it by.
-            catalogue.reload_error = why = _QUOTED_VALUE.sub("", str(error))
+            # Viewers read this. A misplaced URL may hold a secret, and the line is enough to find it by.
+            catalogue.reload_error = why = _URL.sub(r"\1...", str(error))
             LOG.error("the configuration is not reloaded: %s", why)
             assurance.store.note(now(), actor, "configuration", "refused", why)
             raise InputError(why) from None
@@ -66,7 +66,7 @@ def blueprint(assurance: Assurance, file: Path | None) -> APIBlueprint:
             loaded_at=assurance.catalogue.declared_at,
             error=assurance.catalogue.reload_error,
             kpis=[KpiView(name=name, unit=kpi.unit) for name, kpi in assurance.config.kpis.items()],
-            built_in_kpis=list(PATH_KPIS),
+            built_in_kpis=list(BUILT_IN_KPIS),
             limitable=list(assurance.config.limitable),
         )
 

@@ -21,7 +21,7 @@ MEDIA_TYPE = "application/problem+json"
 MAX_BODY_BYTES = 1_000_000
 _MAX_FAULTS = 20
 _DETAILS = {
-    400: "the body is not JSON",
+    400: "the body is cut short, or its chunks are malformed",
     404: "there is no such route; /docs lists them",
     405: "the route does not take this method",
     413: f"the body is larger than the limit of {MAX_BODY_BYTES // 10**6} MB",
