@@ -2,9 +2,21 @@
 
 import typer
 
-from mild_cli import api_bench_command, bench_commands, drift_commands, lab_commands, speed_commands
+from mild_cli import (
+    api_bench_command,
+    bench_commands,
+    chaos_commands,
+    drift_commands,
+    lab_commands,
+    speed_commands,
+)
 
-for benchmarks in (speed_commands.commands, api_bench_command.commands, drift_commands.bench):
+for benchmarks in (
+    speed_commands.commands,
+    api_bench_command.commands,
+    drift_commands.bench,
+    chaos_commands.commands,
+):
     bench_commands.commands.add_typer(benchmarks)
 
 commands = typer.Typer()

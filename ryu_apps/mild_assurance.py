@@ -16,15 +16,16 @@ from ryu.ofproto import ofproto_parser, ofproto_v1_3, ofproto_v1_3_parser
 from mild_runtime.assurance import Assurance
 from mild_runtime.errors import InputError
 from mild_runtime.intents.settings import load_settings
+from mild_runtime.logs import format_logs
 from mild_runtime.network.description import Endpoint
 from mild_runtime.northbound.api import create_api
 from mild_runtime.northbound.configuration import reload
 from mild_runtime.store.database import Store
 from mild_runtime.store.folder import StateFolder
 from ryu_apps import listeners
-from ryu_apps.channels import Channels
 from ryu_apps.green import GreenScheduler
 from ryu_apps.messages import decode_packet_in, decode_port
+from ryu_apps.roles import FencedChannels, Office
 
 _FIRST_INTENT = """No intents are declared, so there is nothing to assure yet. Put this in a file, try it with
 `mild check FILE`, and start again with MILD_CONFIG=FILE:
@@ -42,10 +43,10 @@ class MildAssurance(app_manager.RyuApp):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._scheduler = GreenScheduler()
-        self._channels = Channels(self._scheduler.now)
         self._timers: list[Any] = []
         listeners.set_openflow_defaults()
         try:
+            format_logs()
             config_file = os.environ.get("MILD_CONFIG")
             self._config_file = Path(config_file).absolute() if config_file else None
             self._settings = load_settings(self._config_file)
@@ -53,39 +54,60 @@ class MildAssurance(app_manager.RyuApp):
             self._store = Store(os.environ.get("MILD_DATABASE_URL") or self._folder.database_url)
             self._openflow_address = listeners.claim_openflow_address()
             self._http = listeners.listen_http(os.environ.get("MILD_LISTEN") or "127.0.0.1:8080")
+            self._office = Office(self._store.lease, self._scheduler)
         except InputError as error:
             print(error, file=sys.stderr)
             sys.exit(2)
 
     def start(self) -> None:
         super().start()
-        self._assurance = Assurance(
-            self._settings, self._store, self._channels, self._scheduler, _forwarders()
-        )
+        self._channels = FencedChannels(self._scheduler.now, self._store.lease)
         ofproto_parser.register_msg_parser(ofproto_v1_3.OFP_VERSION)(self._parse)
-        api = create_api(self._assurance, self._folder.token, self._config_file)
-        self._timers = [hub.spawn(self._scheduler.repeat, *timer) for timer in self._assurance.timers]
-        self._timers.append(hub.spawn(listeners.serve_http, self._http, api))
         self.logger.info("OpenFlow 1.3 on %s", self._openflow_address)
         url = listeners.http_url(self._http)
         (self._folder.path / "url").write_text(f"{url}\n")
         signal.signal(signal.SIGHUP, lambda *_: hub.spawn(self._reload))
         self.logger.info("the console is at %s/, and REST under /api/v1", url)
         self.logger.info("the first token is in %s", self._folder.token_file)
+        if self._office.won:
+            self._lead()
+        self._timers.append(hub.spawn(self._office.hold, self._lead))
+        self._timers.append(hub.spawn(listeners.serve_http, self._http, self._office))
+
+    def _lead(self) -> None:
+        self._assurance = Assurance(
+            self._settings, self._store, self._channels, self._scheduler, _forwarders()
+        )
+        self._assurance.notifier.own_url = listeners.http_url(self._http)
+        self._channels.fabric = self._assurance.fabric
+        self._office.api = create_api(self._assurance, self._folder.token, self._config_file)
+        early, self._office.arrivals = self._office.arrivals or {}, None
+        for event in early.values():
+            self._state_changed(event)
+        self._timers += [hub.spawn(self._scheduler.repeat, *timer) for timer in self._assurance.timers]
         if not self._assurance.config.intents:
             self.logger.info(_FIRST_INTENT)
 
     def stop(self) -> None:
         for timer in self._timers:
             hub.kill(timer)
+        self._office.resign()
         super().stop()
 
     def _reload(self) -> None:
-        with suppress(InputError):  # It has been logged.
-            reload(self._assurance, self._config_file, "SIGHUP")
+        if self._office.arrivals is None:
+            with suppress(InputError):  # It has been logged.
+                reload(self._assurance, self._config_file, "SIGHUP")
+            return
+        try:
+            self._settings = load_settings(self._config_file)
+        except InputError as error:
+            self.logger.error("the configuration stays as it was: %s", error)
 
     def _parse(self, datapath: Any, version: int, kind: int, length: int, xid: int, buffer: Any) -> Any:
         """Sees each message as it is read. Those that are ours alone never become events."""
+        if self._office.arrivals is not None and kind == ofproto_v1_3.OFPT_PACKET_IN:
+            return None  # Or another app would forward beside its twin on the active controller.
         if self._channels.take_reply(datapath, kind, xid, buffer):
             return None
         is_packet = kind == ofproto_v1_3.OFPT_PACKET_IN and self._channels.datapath(datapath.id) is datapath
@@ -98,8 +120,13 @@ class MildAssurance(app_manager.RyuApp):
     @set_ev_cls(ofp_event.EventOFPStateChange, [MAIN_DISPATCHER, DEAD_DISPATCHER])
     def _state_changed(self, event: Any) -> None:
         datapath = event.datapath
-        current = self._channels.datapath(datapath.id)
         arrived = event.state == MAIN_DISPATCHER
+        if self._office.arrivals is not None:
+            self._office.arrivals[datapath] = event
+            if not arrived:
+                del self._office.arrivals[datapath]
+            return
+        current = self._channels.datapath(datapath.id)
         # A switch may reconnect before its old connection is seen to die.
         if current and (arrived or current is datapath):
             self._channels.close(datapath.id)

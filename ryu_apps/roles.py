@@ -34,7 +34,9 @@ class Office:
     def __init__(self, lease: Lease, scheduler: Scheduler) -> None:
         if length := os.environ.get("MILD_LEASE"):
             lease.seconds = _lease_seconds(length)
-        self.api: Any = create_standby_api()
+        self.arrivals: dict[Any, Any] | None = {}
+        """The event with which each connected switch came, for as long as we stand by."""
+        self.api: Any = create_standby_api(lambda: len(self.arrivals or ()))
         self._lease = lease
         self._scheduler = scheduler
         self._election = Election(lease, f"process {os.getpid()} on {socket.gethostname()}")

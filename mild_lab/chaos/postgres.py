@@ -31,11 +31,11 @@ class Postgres:
         self._run("initdb", "data", "--no-sync", "--auth=trust", "--locale=C", "-EUTF8", f"-U{_USER}")
 
     def start(self) -> None:
-        where = ["-D", "data", "-k", self._folder, "-c", "listen_addresses="]
+        where: list[Any] = ["-D", "data", "-k", self._folder, "-c", "listen_addresses="]
         self.server = subprocess.Popen(
             [self._programs / "postgres", *where], stderr=subprocess.DEVNULL, **self._options
         )
-        ready = [self._programs / "pg_isready", "-h", self._folder, "-U", _USER]
+        ready: list[Any] = [self._programs / "pg_isready", "-h", self._folder, "-U", _USER]
         wait_for(lambda: subprocess.call(ready, **self._options) == 0, "PostgreSQL")
 
     def stop(self) -> None:

@@ -4,6 +4,7 @@ A file named by MILD_TRAP, with a signal's number and a moment's, arms it for th
 """
 
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,19 @@ from typing import Any
 from mild_lab.chaos.tripwire import Tripwire
 from mild_runtime.assurance import Assurance
 from mild_runtime.network.switches import Switches
+from mild_runtime.standby.election import Election
 from mild_runtime.store.database import Store
 
 
 def _set(orders: Path) -> None:
-    build, signals = Assurance.__init__, []
-    tripwire = Tripwire(lambda: os.kill(os.getpid(), signals.pop()))
+    build, keep = Assurance.__init__, Election.keep
+    signals: list[int] = []
+
+    def trip() -> None:
+        orders.with_suffix(".sprung").write_text(f"{time.monotonic()}\n")
+        os.kill(os.getpid(), signals.pop())
+
+    tripwire = Tripwire(trip)
 
     def armed(act: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any, **options: Any) -> Any:
@@ -38,7 +46,9 @@ def _set(orders: Path) -> None:
         build(self, settings, store, switches, *more, **named)
         self.desk.approve, self.desk.roll_back = armed(self.desk.approve), armed(self.desk.roll_back)
 
-    Assurance.__init__ = rigged  # type: ignore[assignment,method-assign]
+    Assurance.__init__ = rigged  # type: ignore[method-assign]
+    # The worst case after a pause: it goes on with its plan before it looks at the lease.
+    Election.keep = lambda self: tripwire.armed or keep(self)  # type: ignore[method-assign]
 
 
 if "MILD_TRAP" in os.environ:

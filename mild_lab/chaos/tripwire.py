@@ -16,6 +16,10 @@ class Tripwire:
         self._trip = trip
         self._fatal: int | None = None
 
+    @property
+    def armed(self) -> bool:
+        return self._fatal is not None
+
     def arm(self, moment: int | None) -> None:
         """Counts from now, and from one."""
         self.moments, self._fatal = 0, moment
@@ -41,7 +45,7 @@ class Tripwire:
         change = switches.change
 
         def watched(changes: Mapping[int, Sequence[Change]]) -> dict[int, str]:
-            faults = {}
+            faults: dict[int, str] = {}
             for dpid, own in changes.items():
                 faults |= change({dpid: own})
                 self.tick()

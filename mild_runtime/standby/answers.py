@@ -1,14 +1,17 @@
 """What a standby says over HTTP."""
 
+from collections.abc import Callable
+
 from flask import Flask, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
 _STANDING_BY = {"status": "standby", "message": "this controller is a standby; ask the active one"}
 
 
-def create_standby_api() -> Flask:
+def create_standby_api(count_switches: Callable[[], int]) -> Flask:
     app, registry = Flask(__name__, static_folder=None), CollectorRegistry()
     Gauge("mild_standby", "1 on a standby; the active controller omits it.", registry=registry).set(1)
+    Gauge("mild_switches_connected", "Switches connected.", registry=registry).set_function(count_switches)
 
     @app.get("/healthz")
     def alive() -> dict[str, str]:

@@ -61,7 +61,7 @@ def restore(path: Path, url: str, replace: bool, now: float, actor: str) -> int:
                     raise InputError("the database is not empty; back it up, then restore with --replace")
                 rows = copy_rows(reading, writing)
                 store.log(writing, now, actor, "database", "restored", f"from {path.name}")
-            store.engine.dispose()
+            store.close()
     return rows
 
 

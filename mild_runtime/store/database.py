@@ -63,6 +63,10 @@ class Store:
         self._incidents, self._remediations = tables["incidents"], tables["remediations"]
         self.retention = Retention()
 
+    def close(self) -> None:
+        self.lease.close()
+        self.engine.dispose()
+
     @property
     def generation(self) -> int | None:
         return self.lease.generation
@@ -80,9 +84,8 @@ class Store:
         """An audit entry, in the transaction of the change that it records."""
         words = {"actor": actor, "subject": subject, "event": str(event), "note": note}
         entry = {name: text and _UNSTORABLE.sub("\ufffd", text) for name, text in words.items()}
-        (number,) = (
-            connection.execute(self._audit.insert(), {"time": now, **entry}).inserted_primary_key or ()
-        )
+        added = connection.execute(self._audit.insert().returning(self._audit.c.id), {"time": now, **entry})
+        number = added.scalar_one()
         _trim(connection, self._audit, number - self.retention.audit)
 
     def fact(self, name: str) -> str | None:

@@ -78,6 +78,11 @@ class Lease:
             self._bound_locks(connection)
             self._vacate(connection, self.generation or 0, self._ours())
 
+    def close(self) -> None:
+        """Lets go of SQLite's file, as the end of the process would."""
+        if self._lock:
+            self._lock.close()
+
     def revoke(self, connection: sa.Connection) -> None:
         """Deposes whoever holds it, when the transaction commits."""
         # The write comes first: it waits for the row, where a read would soon be out of date.
