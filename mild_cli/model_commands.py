@@ -7,7 +7,6 @@ import typer
 
 from mild_cli import model_options as options
 from mild_runtime.errors import InputError
-from mild_runtime.intents.objective import DEFAULT_BREACH_STEPS
 
 commands = typer.Typer()
 
@@ -24,22 +23,22 @@ def train(
     step: options.Step = None,
     kpi: options.Kpis = None,
     objective: options.Objectives = None,
-    breach_steps: options.BreachSteps = DEFAULT_BREACH_STEPS,
-    start: Annotated[
-        str | None, typer.Option("--from", help="Fine-tune this site model: a folder, or a shipped name.")
-    ] = None,
+    breach_steps: options.BreachSteps = None,
+    start: options.Start = None,
 ) -> None:
     """Train a model on recordings, labelled by their event files or by breaches of --objective."""
     options.need_train_extra()
     from mild_cli.model_display import print_figures, progress_bar
-    from mild_runtime.forecast.bundle import check_destination, save_bundle
     from mild_cli.model_training import open_source, training_data
+    from mild_runtime.forecast.bundle import check_destination, save_bundle
     from mild_training.settings import choose
 
     settings = choose(preset, options.parse_horizons(horizon), options.parse_budget(fp_budget), seed)
     check_destination(out)
-    source = None if start is None else open_source(start, preset)
-    data = training_data(datasets, until, options.parse_step(step), kpi or [], objective or [], breach_steps, source)
+    source = open_source(start, preset)
+    data = training_data(
+        datasets, until, options.parse_step(step), kpi or [], objective or [], breach_steps, source
+    )
 
     from mild_training import train as training
     from mild_training.export import to_onnx
@@ -140,11 +139,17 @@ def evaluate(
     seed: options.Seed = 42,
     step: options.Step = None,
     kpi: options.Kpis = None,
+    start: options.Start = None,
+    failures: Annotated[
+        list[int] | None,
+        typer.Option(min=3, help="Also train on only the first so many failures; repeat it."),
+    ] = None,
 ) -> None:
     """Measure a preset on rows later than those it trained on, beside baselines and ablations."""
     options.need_train_extra()
     from mild_cli import model_evaluation
     from mild_cli.model_display import progress_bar
+    from mild_cli.model_training import open_source
     from mild_runtime.telemetry.tables_objectives import parse_objectives
     from mild_training import evaluation
     from mild_training.dataset import load_dataset
@@ -155,6 +160,7 @@ def evaluate(
     settings = choose(preset, options.parse_horizons(horizon), options.parse_budget(fp_budget), seed)
     objectives = parse_objectives(objective or ())
     methods = model_evaluation.choose_methods(settings, compare or (), bool(objectives))
+    methods |= model_evaluation.transfers(settings, open_source(start, preset), failures or ())
     data = load_dataset(datasets, until, options.parse_step(step), kpi or ())
     options.tell(data.notes)
     tests = (

@@ -11,6 +11,7 @@ from mild_training import variants
 from mild_training.baselines import LEARNED_BASELINES
 from mild_training.dataset import Dataset
 from mild_training.evaluation import BASELINES, MILD, Method, Result, average
+from mild_training.fine_tuning import Source
 from mild_training.plots import draw_codrift, draw_tradeoff
 from mild_training.settings import Settings
 
@@ -35,6 +36,18 @@ def choose_methods(settings: Settings, compare: Sequence[str], has_objectives: b
                 f"--compare {name!r}: choose from {', '.join(('baselines', *STUDIES, *BASELINES))}"
             )
     return methods
+
+
+def transfers(settings: Settings, source: Source | None, counts: Sequence[int]) -> dict[str, Method]:
+    """Training from nothing and from the source, on all the failures or on the first few."""
+    starts: dict[str, Source | None] = {"from nothing": None}
+    starts |= {"fine-tuned": source} if source else {}
+    return {
+        f"{count or 'all'} failures, {name}": Method(settings, None, count, start)
+        for count in counts or ([None] if source else [])
+        for name, start in starts.items()
+        if count or start
+    }
 
 
 def report(results: dict[str, Result], preset: str, as_json: bool) -> None:

@@ -15,8 +15,10 @@ MAX_HORIZON = 100_000
 
 Datasets = Annotated[
     list[Path],
-    typer.Argument(help="Folders with dataset.csv(.gz) and events_by_intent.json, one for each run; "
-        "to train with --objective, any tables."),
+    typer.Argument(
+        help="Folders with dataset.csv(.gz) and events_by_intent.json, one for each run; "
+        "to train with --objective, any tables."
+    ),
 ]
 Table = Annotated[Path, typer.Argument(help="A CSV table of KPIs, wide or long; or a data set's folder.")]
 ModelName = Annotated[
@@ -43,7 +45,13 @@ Kpis = Annotated[
     typer.Option("--kpi", help="Use only this column; repeat it. Default: every column of numbers."),
 ]
 BreachSteps = Annotated[
-    int, typer.Option("--for", min=1, max=100_000, help="Steps in a row in breach that make a failure.")
+    int | None,
+    typer.Option(
+        "--for", min=1, max=100_000, help="Steps in a row in breach that make a failure. Default: 3."
+    ),
+]
+Start = Annotated[
+    str | None, typer.Option("--from", help="Fine-tune this site model: a folder, or a shipped name.")
 ]
 Objectives = Annotated[
     list[str] | None,

@@ -14,6 +14,7 @@ from mild_runtime.forecast.forecaster import Forecaster
 from mild_runtime.intents.objective import Objective
 from mild_training.baselines import LEARNED_BASELINES, run_baseline
 from mild_training.dataset import Dataset, check_learnable
+from mild_training.fine_tuning import Source
 from mild_training.limit_baselines import LIMIT_BASELINES, run_limit_baseline
 from mild_training.optimise import Progress
 from mild_training.scoring import Figures, Outcome, mean_of, range_coverage, score
@@ -29,6 +30,9 @@ CURVE_POINTS = 25
 class Method:
     settings: Settings
     baseline: str | None = None
+    failures: int | None = None
+    """Train only on the rows up to the end of this many."""
+    source: Source | None = None
 
 
 @dataclass
@@ -74,6 +78,8 @@ def evaluate(
         check_learnable(data.before(tests[0].start))
     except InputError as error:
         raise InputError(f"before the first test row, {error}, or use fewer folds") from None
+    for source in {method.source for method in methods.values() if method.source}:
+        source.check_fits(data)
     # The rules that need no training go first, so that a wrong objective is found at once.
     distinct = sorted(
         dict.fromkeys(methods.values()), key=lambda method: method.baseline not in LIMIT_BASELINES
@@ -82,11 +88,12 @@ def evaluate(
     jobs = list(product(distinct, range(seeds), tests))
     for done, (method, seed, rows) in enumerate(jobs):
         known = data.before(rows.start)
+        known = _until_failure(known, method.failures) if method.failures else known
         settings = with_horizon(replace(method.settings, seed=method.settings.seed + seed), known)
         report = partial(_overall, progress, done, len(jobs))
         extra: Figures = {}
         if method.baseline is None:
-            outcome, extra = _run_mild(known, data, rows, settings, report)
+            outcome, extra = _run_mild(known, data, rows, settings, report, method.source)
         elif method.baseline in LIMIT_BASELINES:
             outcome = run_limit_baseline(method.baseline, known, data, settings, objectives)
         else:
@@ -101,14 +108,22 @@ def evaluate(
     return {name: results[method] for name, method in methods.items()}
 
 
+def _until_failure(data: Dataset, count: int) -> Dataset:
+    """Victims come with their causes, and are not counted."""
+    ends = sorted(f.end for f in data.failures if not f.victim)
+    if count > len(ends):
+        raise InputError(f"--failures {count}: the rows before the first test row hold only {len(ends)}")
+    return data.before(ends[count - 1] + 1)
+
+
 def _overall(progress: Callable[[float], None], done: int, jobs: int, share: float) -> None:
     progress((done + share) / jobs)
 
 
 def _run_mild(
-    known: Dataset, data: Dataset, rows: range, settings: Settings, progress: Progress
+    known: Dataset, data: Dataset, rows: range, settings: Settings, progress: Progress, source: Source | None
 ) -> tuple[Outcome, Figures]:
-    model = train(known, settings, progress)
+    model = train(known, settings, progress, source)
     forecaster = Forecaster(Bundle(describe(model, known), model.scores))
     replay = forecaster.replay(data.values)
     outcome = Outcome(replay.risk, replay.alert, replay.gate, [rules[0].threshold for rules in model.rules])
