@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -57,6 +58,14 @@ def completing(route: str, key: str = "name", **query: object) -> Callable[[str]
 
 def asks(yes: bool) -> bool:
     return not yes and sys.stdin.isatty()
+
+
+def write_new(file: Path, text: str) -> None:
+    try:
+        with file.open("x", encoding="utf-8") as new:
+            new.write(text)
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}") from None
 
 
 def after(start: datetime, duration: str, option: str, sign: int = 1) -> datetime:

@@ -17,8 +17,8 @@ _SECTIONS = {
     "Look": ("status_commands", "intent_commands", "incident_commands", "network_commands"),
     "Act": ("remediation_commands", "control_commands"),
     "Access": ("access_commands",),
-    "Set up": ("check_command", "topology_command", "store_commands"),
-    "Models and tables": ("model_commands", "drift_commands"),
+    "Set up": ("setup_commands", "check_command", "topology_command", "store_commands"),
+    "Models and tables": ("learning_commands", "model_commands", "drift_commands"),
     "Try and measure": ("trial_groups",),
 }
 

@@ -1,20 +1,34 @@
 """What the running controller sees: links, switches, hosts, KPIs and findings."""
 
-from typing import Any
+import json
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
+from mild_cli.arguments import write_new
 from mild_cli.client import Controller
-from mild_cli.display import AsJson, number, show_table, span, state
+from mild_cli.display import AsJson, number, show_table, span, state, write
+from mild_cli.failures import Failed
 from mild_cli.views import rate
 
 commands = typer.Typer()
 
 
 @commands.command()
-def links(as_json: AsJson = False) -> None:
+def links(
+    out: Annotated[
+        Path | None, typer.Option(help="Write them to a new topology file, to add capacities.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Each direction of each link, with its load, delay and loss."""
-    found = Controller().get("topology")["links"]
+    topology = Controller().get("topology")
+    found = topology["links"]
+    if out:
+        write_new(out, _topology_file(topology))
+        write([[f"Wrote {out}. Give each link its capacity, name the file as network.file, and restart."]])
+        return
     rows = (
         (
             *ends,
@@ -31,6 +45,33 @@ def links(as_json: AsJson = False) -> None:
     )
     headings = ("from", "to", "state", "health", "rate", "capacity", "load", "delay", "loss")
     show_table(found, as_json, headings, rows, "No link between switches is known.")
+
+
+def _topology_file(topology: Any) -> str:
+    # An unnamed switch goes by its dpid, and Mininet would call switch 1 s1.
+    names = {
+        each["name"]: f"s{each['dpid']}" if each["name"] == each["dpid"] else each["name"]
+        for each in topology["switches"]
+    }
+    if not topology["links"]:
+        raise Failed("the controller knows no link between switches yet")
+    lines = ["switches:"]
+    lines += [
+        f"  {json.dumps(names[each['name']])}: {{dpid: {each['dpid']}}}" for each in topology["switches"]
+    ]
+    lines.append("links:")
+    for link in topology["links"]:
+        ends = [
+            f"{names[switch]}:{port}" for switch, _, port in (end.rpartition(":") for end in link["ends"])
+        ]
+        known = link["health"][0]["capacity"]
+        lines.append(f"  - ends: {json.dumps(ends)}")
+        lines.append(
+            f"    capacity: {known / 1e6:.6f}".rstrip("0").rstrip(".") + "Mbit/s"
+            if known
+            else "    #capacity: 10Mbit/s"
+        )
+    return "\n".join(lines) + "\n"
 
 
 @commands.command()

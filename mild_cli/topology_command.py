@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mild_cli.arguments import write_new
 from mild_runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -64,8 +65,4 @@ def _convert(path: Path, out: Path) -> None:
     text = yaml.safe_dump(
         read_graphml(path), sort_keys=False, default_flow_style=None, allow_unicode=True, width=200
     )
-    try:
-        with out.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        raise InputError(f"{out}: {error.strerror}") from None
+    write_new(out, text)

@@ -12,10 +12,12 @@ from mild_runtime.intents.objective import Objective
 from mild_runtime.preflight.checks import Check, Outcome
 from mild_runtime.scheduler import Result
 from mild_runtime.telemetry.declarations import Kpi
+from mild_runtime.telemetry.fetch import OUT_OF_REACH
 from mild_runtime.telemetry.reading import Reading
 from mild_runtime.telemetry.sampler import ServiceKpis
 
 _AT_ONCE = 32
+_NO_PROBE = "every request failed"
 _BETWEEN_SCRAPES_S = 1.0
 
 
@@ -37,7 +39,8 @@ class _Threads:
             return [wait(each) for each in [pool.apply_async(task) for task in tasks]]
 
 
-def check_sources(config: Config) -> Iterator[Check]:
+def check_sources(config: Config, needed_now: bool) -> Iterator[Check]:
+    """Unless a controller needs them now, a source may not be up yet, and is then only unchecked."""
     services = ServiceKpis(config, _Threads())
     readings = services.read()
     if any(reading.idle for reading in readings.values()):
@@ -46,6 +49,8 @@ def check_sources(config: Config) -> Iterator[Check]:
     objectives = {each.objective.kpi: each.objective for each in config.intents.values() if each.objective}
     for name, kpi in config.kpis.items():
         outcome, message = _judge(kpi, readings[name], objectives.get(name))
+        if not needed_now and (message == _NO_PROBE or message.startswith(OUT_OF_REACH)):
+            outcome = Outcome.UNCHECKED
         yield Check(outcome=outcome, subject=f"kpi {name}", message=message)
 
 
@@ -53,7 +58,7 @@ def _judge(kpi: Kpi, reading: Reading, objective: Objective | None) -> tuple[Out
     if reading.value is None:
         return Outcome.WARNING if reading.idle else Outcome.FAILED, str(reading.reason)
     if kpi.probe and not reading.value:
-        return Outcome.FAILED, "every request failed"
+        return Outcome.FAILED, _NO_PROBE
     seen = f"{reading.value:.4g} {kpi.unit}".strip()
     if objective and not objective.holds(reading.value):
         return Outcome.WARNING, f"{seen}, which breaks {objective} already; is it in the objective's unit?"

@@ -15,6 +15,8 @@ from urllib3.util import make_headers, parse_url
 from mild_runtime.telemetry.reading import NoData
 
 MAX_REPLY_BYTES = 32_000_000
+OUT_OF_REACH = ("the host's name", "the request failed", "no answer")
+"""How the reasons begin when nothing answered."""
 _MAX_REDIRECTS = 5
 _PIECE_BYTES = 262_144
 

@@ -52,7 +52,7 @@ def load(file, text):
 def check(file, text):
     file.write_text(text)
     return subprocess.run(
-        [Path(sys.executable).with_name("mild"), "check", file], capture_output=True, text=True
+        [Path(sys.executable).with_name("mild"), "check", "--offline", file], capture_output=True, text=True
     )
 
 
@@ -150,7 +150,7 @@ def test_a_policy_of_ones_own_grants_no_standing_rule_unasked(file):
 def test_check_passes_fails_and_refuses(file):
     good = check(file, FULL)
     assert (good.returncode, good.stderr) == (0, "")
-    assert "No model covers api, branch, guests" in good.stdout
+    assert "is valid. Intents: 3. KPIs: 2." in good.stdout
 
     bad = check(file, FULL.replace("for: 3", "for: often"))
     assert bad.returncode == 2 and bad.stderr.startswith(f"{file}:13: intents.api.for: ")
