@@ -15,6 +15,7 @@ from mild_runtime.errors import InputError
 from mild_runtime.northbound import (
     audit,
     configuration,
+    console,
     events,
     health,
     incidents,
@@ -79,6 +80,7 @@ def create_api(assurance: Assurance, admin_secret: str, config_file: Path | None
     ):
         app.register_blueprint(resource, url_prefix=PREFIX)
     app.register_blueprint(health.blueprint(assurance))
+    app.register_blueprint(console.blueprint())
     return app
 
 

@@ -1,0 +1,150 @@
+// Switches and links, with each direction's health, and paths drawn along them.
+
+import { read } from "../core/data.js";
+import { fitted, h, redraw } from "../core/dom.js";
+import { number, words } from "../core/format.js";
+import { eachStep } from "../core/live.js";
+import { to } from "../core/route.js";
+import { layout } from "./layout.js";
+import { button, tone } from "./widgets.js";
+
+const ROOMY_PX = 70; // With this much room for each switch, names and loads are written out.
+const WORST_FIRST = ["down", "lossy", "congested", "slow", "unknown", "healthy"];
+const view = { zoom: 1, x: 0.5, y: 0.5 };
+
+export const readTopology = () => read("topology", { every: eachStep(3) });
+
+export function linkState(link) {
+  if (link.state !== "up") return link.state;
+  return WORST_FIRST.find((condition) => link.health.some((hop) => hop.condition === condition));
+}
+
+export const switchState = (each) => (!each.connected ? "disconnected" : each.in_sync ? "connected" : "out_of_sync");
+
+export function linkLoad(link) {
+  const loads = link.health.map((hop) => hop.load_percent).filter((load) => load != null);
+  return loads.length ? Math.max(...loads) : null;
+}
+
+/** On a large network, only these switches and the links between them. */
+export function around(topology, names) {
+  if (topology.switches.length <= 12 || !names.length) return topology;
+  const wanted = new Set(names);
+  const known = new Map(topology.switches.map((each) => [each.name, each]));
+  return {
+    ...topology,
+    switches: [...wanted].filter((name) => known.has(name)).map((name) => known.get(name)),
+    links: topology.links.filter((link) => link.switches.every((name) => wanted.has(name))),
+  };
+}
+
+function drawLinks(links, at, roomy, marked) {
+  const bundles = Map.groupBy(links, (link) => JSON.stringify(link.switches));
+  const draw = (link, index, { length }) => {
+    const [[x1, y1], [x2, y2]] = link.switches.map(at);
+    const bend = (18 * (index - (length - 1) / 2)) / (Math.hypot(x2 - x1, y2 - y1) || 1);
+    const [x, y] = [(x1 + x2) / 2 - (y2 - y1) * bend, (y1 + y2) / 2 + (x2 - x1) * bend];
+    const [state, load] = [linkState(link), linkLoad(link)];
+    const halves = [`M${x1} ${y1}L${x} ${y}`, `M${x2} ${y2}L${x} ${y}`];
+    const half = (d, side) => h("path.hop", { d, class: tone(link.state === "up" ? link.health[side].condition : state) });
+    const troubled = ["warn", "bad"].includes(tone(state));
+    const label = [troubled && words(state), load !== null && state !== "down" && number(Math.round(load), "%")].filter(Boolean).join(" ");
+    const width = 7 * label.length + 12;
+    return h(
+      "a.link",
+      { key: link.name, href: to("map", { link: link.name }), tabindex: -1, class: link.name === marked && "marked" },
+      h("title", `${link.name}: ${words(state)}`),
+      h("path.reach", { d: halves.join("") }),
+      halves.map(half),
+      label && (roomy || troubled) && h(
+        "g.label",
+        { class: troubled && tone(state) },
+        h("rect", { x: x - width / 2, y: y - 10, width, height: 20, rx: 10 }),
+        h("text", { x, y: y + 4 }, label),
+      ),
+    );
+  };
+  return [...bundles.values()].flatMap((bundle) => bundle.map(draw));
+}
+
+function drawSwitch(each, [x, y], roomy, named, marked) {
+  const state = switchState(each);
+  const inside = roomy && each.name.length <= 4;
+  const radius = inside ? 17 : roomy ? 11 : 4.5;
+  const name = each.name.length > 18 ? `${each.name.slice(0, 17)}…` : each.name;
+  return h(
+    "a.switch",
+    { key: each.name, href: to("map", { switch: each.name }), tabindex: -1, class: `${tone(state)} ${marked ? "marked" : ""}` },
+    h("title", `${each.name}: ${words(state)}`),
+    h("circle", { cx: x, cy: y, r: radius }),
+    (roomy || named || marked || state !== "connected") && h("text", { x, y: inside ? y + 4.5 : y + radius + 13, class: !inside && "below" }, name),
+  );
+}
+
+function move(changes) {
+  const within = (value, low, high) => Math.min(high, Math.max(low, value));
+  const { zoom, x, y } = { ...view, ...changes };
+  view.zoom = within(zoom, 1, 16);
+  const edge = view.zoom === 1 ? 0.5 : 0;
+  Object.assign(view, { x: within(x, edge, 1 - edge), y: within(y, edge, 1 - edge) });
+  redraw();
+}
+
+function controls(width, height) {
+  const by = (dx, dy) => move({ x: view.x + dx / width / view.zoom, y: view.y + dy / height / view.zoom });
+  const arrows = { ArrowLeft: [-60, 0], ArrowRight: [60, 0], ArrowUp: [0, -60], ArrowDown: [0, 60] };
+  return {
+    tabindex: 0,
+    class: view.zoom > 1 && "zoomed",
+    ondragstart: () => false,
+    onpointermove(event) {
+      if (event.buttons !== 1 || view.zoom === 1) return;
+      event.currentTarget.setPointerCapture(event.pointerId);
+      by(-event.movementX, -event.movementY);
+    },
+    onwheel(event) {
+      if (!event.ctrlKey) return; // Which is also how a pinch arrives. A plain wheel scrolls the page.
+      event.preventDefault();
+      move({ zoom: view.zoom * 2 ** (-event.deltaY / 200) });
+    },
+    onkeydown(event) {
+      if (view.zoom === 1 || !arrows[event.key]) return;
+      event.preventDefault();
+      by(...arrows[event.key]);
+    },
+  };
+}
+
+export const zoomButtons = () => [
+  button("Zoom in", () => move({ zoom: view.zoom * 1.6 }), "small"),
+  button("Zoom out", () => move({ zoom: view.zoom / 1.6 }), "small"),
+];
+
+/** `paths` are `[look, switch names]`, and `marked` is the name of a link or a switch. */
+export function map(topology, { paths = [], marked, height, movable, name = "map" }) {
+  const { switches, links } = topology;
+  if (!switches.length) return null;
+  const places = layout(switches.map((each) => each.name), links.map((link) => link.switches));
+  const { zoom, x: centreX, y: centreY } = movable ? view : { zoom: 1, x: 0.5, y: 0.5 };
+  const drawn = new Map(paths.filter(([, names]) => names.every((name) => places.has(name))).map((path) => [JSON.stringify(path), path]));
+  const named = new Set([...drawn.values()].flatMap(([, names]) => names));
+  return fitted(name, height, (width) => {
+    const [spanX, spanY] = [Math.min(width - 90, 3 * height) * zoom, (height - 70) * zoom];
+    const roomy = Math.sqrt((spanX * spanY) / switches.length) >= ROOMY_PX;
+    const at = (name) => {
+      const [x, y] = places.get(name);
+      return [Math.round(width / 2 + (x - centreX) * spanX), Math.round(height / 2 + (y - centreY) * spanY)];
+    };
+    const label = `Map of ${switches.length} switches and ${links.length} links`;
+    return h(
+      "svg",
+      { width, height, role: "group", "aria-label": label, "data-map": roomy ? "roomy" : "dense", ...(movable && controls(width, height)) },
+      h("g", [...drawn.values()].map(([look, names]) => h("polyline.path", { class: look, points: names.map(at).join(" ") }))),
+      h("g", drawLinks(links, at, roomy, marked)),
+      h("g", switches.map((each) => drawSwitch(each, at(each.name), roomy, named.has(each.name), each.name === marked))),
+    );
+  });
+}
+
+/** `keys` are `[look, label]`. */
+export const mapLegend = (keys) => h("p.legend", keys.map(([look, label]) => h("span.key", { class: look }, label)));
