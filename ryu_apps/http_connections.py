@@ -48,6 +48,8 @@ class _Allowance(io.RawIOBase):
         self._connection.settimeout(left_s)
         try:
             count = self._connection.recv_into(buffer)
+        except ValueError:  # As the server stops, it takes TLS off the idle connections.
+            return 0
         finally:
             self.waiting = False
             self._connection.settimeout(IDLE_S)

@@ -29,7 +29,7 @@ def set_openflow_defaults() -> None:
     # Otherwise a frozen switch is never noticed.
     cfg.CONF.set_default("echo_request_interval", 5.0)
     cfg.CONF.set_default("maximum_unreplied_echo_requests", 3)
-    hub.StreamServer.serve_forever = _surviving(hub.StreamServer.serve_forever)
+    hub.StreamServer.serve_forever = _surviving(_naming_failed_handshakes(hub.StreamServer.serve_forever))
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS refuses its own "unlimited".
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -114,15 +114,39 @@ def _tls_context(certificate: str, key: str | None, settings: str) -> Any:
     return context
 
 
+def _naming_failed_handshakes(serve_forever: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Ryu would print a traceback that does not say which switch has the wrong certificate."""
+
+    def serve(server: Any) -> None:
+        handle = server.handle
+
+        def shake_hands(connection: Any, address: Any) -> None:
+            try:
+                handle(connection, address)
+            except (ssl.SSLError, ConnectionError) as error:
+                LOG.warning("OpenFlow from %s failed: %s", address and address[0], error.strerror or error)
+                connection.close()
+
+        server.handle = shake_hands
+        try:
+            serve_forever(server)
+        finally:
+            server.handle = handle
+
+    return serve
+
+
 def _surviving(accept: Callable[..., Any]) -> Callable[..., Any]:
-    """At the limit of open files a listener would otherwise die for good."""
+    """A listener would otherwise die for good at the limit of open files, or when a TLS client resets."""
 
     def patient(*arguments: Any) -> Any:
         while True:
             try:
                 return accept(*arguments)
+            except (ConnectionError, ssl.SSLError):
+                continue
             except OSError as error:
-                if error.errno not in (errno.EMFILE, errno.ENFILE, errno.ECONNABORTED):
+                if error.errno not in (errno.EMFILE, errno.ENFILE):
                     raise
                 LOG.warning("cannot accept a connection: %s", error.strerror)
                 eventlet.sleep(1)

@@ -1,10 +1,13 @@
 """The real controller on loopback, with HTTP clients that are slow, silent, endless or many."""
 
 import os
+import signal
 import socket
 import ssl
+import struct
 import subprocess
 from contextlib import ExitStack, suppress
+from itertools import product
 
 import pytest
 import requests
@@ -30,7 +33,10 @@ class Served:
         env = {"PATH": search_path(), "MILD_LISTEN": f"127.0.0.1:{self.port}", "MILD_STATE_DIR": folder}
         env |= {"MILD_CONFIG": folder / "mild.yaml"}
         env |= {"MILD_TLS_CERT": self.certificate, "MILD_TLS_KEY": key} if tls else {}
-        flags = ["--user-flags", folder / "small_limits.py", "--ofp-tcp-listen-port", str(free_port())]
+        self.openflow = free_port()
+        flags = ["--user-flags", folder / "small_limits.py"]
+        flags += [f"--ofp-{'ssl' if tls else 'tcp'}-listen-port={self.openflow}"]
+        flags += ["--ctl-privkey", key, "--ctl-cert", self.certificate] if tls else []
         log = stack.enter_context(self.log.open("w"))
         self.process = subprocess.Popen(["ryu-manager", *flags, APP], env=os.environ | env, stderr=log)
         stack.enter_context(self.process)
@@ -43,8 +49,8 @@ class Served:
         headers = {"Authorization": f"Bearer {self.token}"}
         return requests.request(method, url, headers=headers, verify=self.certificate, timeout=30, **options)
 
-    def connect(self, first="", shake_hands=True):
-        client = socket.create_connection(("127.0.0.1", self.port), timeout=30)
+    def connect(self, first="", shake_hands=True, port=None):
+        client = socket.create_connection(("127.0.0.1", port or self.port), timeout=30)
         if self.certificate and shake_hands:
             context = ssl.create_default_context(cafile=self.certificate)
             client = context.wrap_socket(client, server_hostname="127.0.0.1")
@@ -66,6 +72,16 @@ def test_no_client_keeps_others_out_or_the_controller_from_stopping(tmp_path, tl
         served = Served(tmp_path, tls, stack)
         stream = stack.enter_context(served.call("GET", "events?types=changed", stream=True))
         signed = f"POST /api/v1/intents HTTP/1.1\r\nAuthorization: Bearer {served.token}\r\n"
+
+        # As a load balancer's check does, and before the controller has accepted it.
+        served.process.send_signal(signal.SIGSTOP)
+        for first, port in product(("", "x"), (served.port, served.openflow)):
+            with served.connect(first, False, port) as abrupt:
+                abrupt.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        served.process.send_signal(signal.SIGCONT)
+        for first in ("", "this is neither TLS nor OpenFlow"):
+            served.connect(first, False, served.openflow)
+        assert served.connect(port=served.openflow).recv(2) == b"\x04\x00", "OpenFlow 1.3's hello"
 
         silent = [served.connect(shake_hands=number % 2) for number in range(30)]
         assert served.call("POST", "pause").ok
