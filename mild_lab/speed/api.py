@@ -1,41 +1,34 @@
-"""Times the real controller's API over HTTP, with many intents and a long audit."""
+"""Times the real controller's API over HTTP, with many intents and a long audit, beside Alertmanager's."""
 
-import json
 import multiprocessing
-import random
+import socket
+import subprocess
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from datetime import datetime
-from http.client import HTTPConnection, HTTPResponse
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
-import numpy as np
+import requests
 
-from mild_lab.errors import LabError
-from mild_lab.sim.live import simulated_lab
+from mild_lab.machine.namespace import require_programs
+from mild_lab.sim.live import LOOPBACK, simulated_lab
+from mild_lab.speed import api_clients
+from mild_lab.speed.api_clients import Target
 from mild_lab.waiting import wait_for
 from mild_runtime.incidents.incident import Attribution, Cause, CauseKind, Incident, IncidentState
+from mild_runtime.network.description import Endpoint
 from mild_runtime.records import moment
+from mild_runtime.remediation.policy import Action
+from mild_runtime.remediation.remediation import PathChange, Plan, Remediation, Stage
 from mild_runtime.store.database import Store
 
-CALLS = (
-    "status",
-    "intents",
-    "intents/i7",
-    "incidents",
-    "remediations",
-    "audit",
-    "audit?actor=operator-3",
-    "topology",
-)
-_INCIDENTS, _REMEDIATIONS = 1000, 100
-_MEAN_PAUSE_S = 0.02
+_ALERTMANAGER = "prometheus-alertmanager"
 
 
-def time_api(folder: Path, intents: int, audit_rows: int, streams: int, step: float, seconds: float) -> Any:
-    _fill(folder / "state", audit_rows)
+def time_api(folder: Path, intents: int, audit_rows: int, consoles: int, step: float, seconds: float) -> Any:
+    _fill(folder / "state", audit_rows, 2 * intents)
     declared = {
         f"i{n}": {
             "objective": "path_loss < 50",
@@ -46,39 +39,61 @@ def time_api(folder: Path, intents: int, audit_rows: int, streams: int, step: fl
     settings = {"step": f"{step}s", "model": None, "intents": declared}
     # The client gets a process to itself, because this one is busy being the switches.
     with (
+        _alertmanager(folder) as theirs,
         simulated_lab("edge_cloud", folder, settings) as lab,
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as client,
     ):
-        wait_for(lambda: lab.rest.get("status")["intents"]["compliant"] == intents, "every intent", timeout=120)
-        target = lab.rest.url, lab.rest.token_file.read_text().strip()
-        client.submit(_add_remediations, *target).result()
+
+        def is_settled() -> bool:
+            links = lab.rest.get("topology")["links"]
+            healthy = all(way["condition"] == "healthy" for link in links for way in link["health"])
+            return healthy and lab.rest.get("status")["intents"]["compliant"] == intents
+
+        wait_for(is_settled, "every intent and link to be measured", timeout=180, every=0.5)
+        ours = Target(f"{lab.rest.url}/api/v1", lab.rest.token_file.read_text().strip())
+        client.submit(api_clients.populate, ours, theirs, intents).result()
         return {
-            "calls_ms": client.submit(_time_calls, *target, seconds).result(),
-            "streams": {
-                count: client.submit(_time_steps, *target, count, step, seconds).result() for count in (1, streams)
+            "reads": client.submit(api_clients.time_reads, ours, theirs, intents, seconds).result(),
+            "steps": {
+                count: client.submit(api_clients.time_steps, ours, count, step, seconds / 3).result()
+                for count in (1, consoles)
             },
+            "others": client.submit(api_clients.time_others, ours).result(),
         }
 
 
-class _Client:
-    def __init__(self, url: str, secret: str) -> None:
-        self._connection = HTTPConnection(urlsplit(url).netloc, timeout=60)
-        self._headers = {"Authorization": f"Bearer {secret}"}
+@contextmanager
+def _alertmanager(folder: Path) -> Iterator[Target]:
+    require_programs({_ALERTMANAGER: _ALERTMANAGER})
+    with socket.create_server((LOOPBACK, 0)) as free:
+        address = f"{LOOPBACK}:{free.getsockname()[1]}"
+    (folder / "alertmanager.yaml").write_text("route: {receiver: nobody}\nreceivers: [{name: nobody}]")
+    flags = {
+        "config.file": folder / "alertmanager.yaml",
+        "storage.path": folder / "alertmanager",
+        "web.listen-address": address,
+        "cluster.listen-address": "",
+        "log.level": "error",
+    }
 
-    def call(self, path: str, body: object = None) -> HTTPResponse:
-        method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
-        self._connection.request(method, f"/api/v1/{path}", content, self._headers)
-        answer = self._connection.getresponse()
-        if answer.status >= 300:
-            raise LabError(f"{path} gave {answer.status}: {answer.read().decode()}")
-        return answer
+    def is_ready() -> bool:
+        with suppress(requests.ConnectionError):
+            return requests.get(f"http://{address}/-/ready", timeout=10).ok
+        return False
+
+    with subprocess.Popen([_ALERTMANAGER, *(f"--{flag}={value}" for flag, value in flags.items())]) as server:
+        try:
+            wait_for(is_ready, "Alertmanager")
+            yield Target(f"http://{address}/api/v2")
+        finally:
+            server.terminate()
 
 
-def _fill(state: Path, audit_rows: int) -> None:
+def _fill(state: Path, audit_rows: int, incidents: int) -> None:
     state.mkdir()
     store, now = Store(f"sqlite:///{state / 'state.db'}"), time.time()
     shares = Attribution(baseline=0.1, risk=0.9, values={f"kpi_{n}": 0.1 for n in range(8)})
-    for number in range(1, _INCIDENTS + 1):
+    for number in range(1, incidents + 1):
         incident = Incident(
             id=number,
             state=IncidentState.RESOLVED,
@@ -90,6 +105,7 @@ def _fill(state: Path, audit_rows: int) -> None:
             resolved_at=moment(now),
         )
         store.save_incident(incident)
+        store.save_remediation(_remediation(incident), now, "controller", None)
     entries = [
         {"time": now - audit_rows + n, "actor": f"operator-{n % 50}", "subject": f"intent i{n % 500}"}
         | {"event": "suspended", "note": "the branch is being rewired"}
@@ -100,50 +116,21 @@ def _fill(state: Path, audit_rows: int) -> None:
     store.engine.dispose()
 
 
-def _add_remediations(url: str, secret: str) -> None:
-    client = _Client(url, secret)
-    for _ in range(_REMEDIATIONS):
-        asked = json.load(client.call("remediations", {"action": "reroute", "traffic": "i0", "link": "s1:1"}))
-        client.call(f"remediations/{asked['id']}/reject", {}).read()
-
-
-def _time_calls(url: str, secret: str, seconds: float) -> dict[str, dict[str, float]]:
-    """At random moments, so that calls meet steps and probes as often as a user's would."""
-    client, chance = _Client(url, secret), random.Random(0)
-    taken: dict[str, list[float]] = {path: [] for path in CALLS}
-    ends = time.monotonic() + seconds
-    while time.monotonic() < ends:
-        for path in CALLS:
-            time.sleep(chance.expovariate(1 / _MEAN_PAUSE_S))
-            started = time.perf_counter()
-            client.call(path).read()
-            taken[path].append(time.perf_counter() - started)
-    taken["all"] = [each for path in CALLS for each in taken[path]]
-    return {path: _spread(times) for path, times in taken.items()}
-
-
-def _time_steps(url: str, secret: str, streams: int, step: float, seconds: float) -> dict[str, Any]:
-    """How far steps' samples stray from their beat, and how soon after them each listener hears."""
-
-    def listen(_: int) -> list[tuple[float, bytes]]:
-        lines = _Client(url, secret).call(f"events?types=step&duration={seconds}")
-        return [(time.time(), line) for line in lines if line.startswith(b'data: {"status"')]
-
-    with ThreadPoolExecutor(streams) as pool:
-        heard = [each for listener in pool.map(listen, range(streams)) for each in listener]
-    if not heard:
-        raise LabError("no step was heard of; measure for longer than a step")
-    statuses = {line: json.loads(line[6:])["status"] for line in {line for _, line in heard}}
-    sampled = {line: datetime.fromisoformat(each["sampled_at"]).timestamp() for line, each in statuses.items()}
-    offsets = [sampled[line] - each["t"] * step for line, each in statuses.items()]
-    return {
-        "steps": len(statuses),
-        "late_steps": sum(each["late"] for each in statuses.values()),
-        "off_the_beat_ms": _spread([each - min(offsets) for each in offsets]),
-        "heard_after_ms": _spread([at - sampled[line] for at, line in heard]),
-    }
-
-
-def _spread(seconds: list[float]) -> dict[str, float]:
-    median, p99 = np.percentile(seconds, [50, 99]) * 1e3
-    return {"median": round(median, 1), "p99": round(p99, 1), "n": len(seconds)}
+def _remediation(incident: Incident) -> Remediation:
+    """Of the size that a reroute has on this network."""
+    rule = "s4: set table=4,priority=300,in_port=1,metadata=0x1234567800000000,output:2"
+    return Remediation(
+        id=incident.id,
+        incident_id=incident.id,
+        state=Stage.RELEASED,
+        action=Action.REROUTE,
+        summary="Move i0 off s1:1-s2:1 onto s1-s4-s3, in both directions",
+        intents=["i0"],
+        paths=[PathChange(intent="i0", before=["s1", "s2", "s3"], after=["s1", "s4", "s3"])],
+        plan=Plan(hop=Endpoint(1, 1), capacity=1.5e6),
+        cause=incident.cause,
+        rules=[rule] * 16,
+        undo=[rule] * 16,
+        created_at=incident.opened_at,
+        expires_at=incident.opened_at,
+    )
