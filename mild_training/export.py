@@ -12,7 +12,7 @@ from mild_training.network import predict
 from mild_training.train import Model
 
 
-class _LeanOnnx:
+class LeanOnnx:
     """ndonnx, less the branches that it adds for empty arrays and NaN, which slow a live step."""
 
     def __getattr__(self, name: str) -> Any:
@@ -39,7 +39,7 @@ class _LeanOnnx:
 def to_onnx(model: Model, kpis: int) -> bytes:
     shape = ("steps", kpis, len(FEATURE_SPECS[model.settings.feature_spec].names))
     features = ndonnx.argument(shape=shape, dtype=ndonnx.float32)
-    xp = _LeanOnnx()
+    xp = LeanOnnx()
     members = jax.tree.map(ndonnx.asarray, model.members)
     risk, gate = predict(xp, members, model.scaler.apply(xp, features), model.settings)
     graph: bytes = ndonnx.build({"features": features}, {"risk": risk, "gate": gate}).SerializeToString()

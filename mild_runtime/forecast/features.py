@@ -53,7 +53,7 @@ def sight(history: Array) -> tuple[Array, Array]:
     return so_far[WINDOW:] - so_far[:-WINDOW] >= WARM_UP, enough[WINDOW - 1 :]
 
 
-def _windows(series: Array, length: int, steps: int) -> Array:
+def windows_of(series: Array, length: int, steps: int) -> Array:
     """A view of the `length` values that end at each of the last `steps` steps."""
     row, step = series.strides
     offset = (series.shape[1] - steps - length + 1) * step
@@ -70,7 +70,7 @@ def _weights(spans: list[tuple[int, int]]) -> Array:
 def _means(series: Array, weights: Array, steps: int) -> Array:
     """Weighted means over the values that are present."""
     present = series == series
-    sums = _windows(np.concatenate((np.where(present, series, 0), present)), len(weights), steps) @ weights
+    sums = windows_of(np.concatenate((np.where(present, series, 0), present)), len(weights), steps) @ weights
     return sums[: len(series)] / sums[len(series) :]
 
 
@@ -112,7 +112,7 @@ def _rolling(series: Array) -> Array:
     steps = series.shape[1] - WINDOW + 1
     columns = [series[:, -steps:], np.diff(series)[:, -steps:]]
     for length in (5, 15):
-        windows = _windows(series, length, steps)
+        windows = windows_of(series, length, steps)
         count = (windows == windows).sum(axis=-1)
         mean = np.nansum(windows, axis=-1) / count
         squares = np.nansum((windows - mean[..., None]) ** 2, axis=-1)

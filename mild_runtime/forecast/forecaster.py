@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -19,10 +19,8 @@ CHUNK_STEPS = 512
 """Rows that a replay scores at once: few enough to stay in the processor's cache."""
 
 
-@dataclass(frozen=True)
-class IntentForecast:
+class IntentForecast(NamedTuple):
     risk: float
-    """Smoothed."""
     threshold: float
     alert: bool
     """Starts above the threshold, or lower while another intent alerts, and ends at a lower level still."""
@@ -30,15 +28,31 @@ class IntentForecast:
     stage: str | None
     time_to_failure: tuple[int, int] | None
     """In steps, low and high."""
+    root_cause: str
+    """The gate's first choice, among the intents of the site model or those related to this one."""
+    cause_unclear: bool
+    blind: str | None
+    """Why no forecast can be made this step."""
+    model: Literal["general", "site"]
+    within: Mapping[int, float] | None = None
+    """While the general model alerts: by horizon, the chance of a failure within that many steps."""
 
 
 @dataclass(frozen=True)
 class Forecast:
-    root_cause: str
-    cause_unclear: bool
-    blind: str | None
-    """Why no forecast can be made this step."""
     intents: dict[str, IntentForecast]
+
+    @property
+    def root_cause(self) -> str:
+        return next(iter(self.intents.values())).root_cause
+
+    @property
+    def cause_unclear(self) -> bool:
+        return next(iter(self.intents.values())).cause_unclear
+
+    @property
+    def blind(self) -> str | None:
+        return next(iter(self.intents.values())).blind
 
 
 @dataclass(frozen=True)
@@ -84,19 +98,24 @@ class Forecaster:
         """Call once a step. KPIs bind by name; absent and non-finite ones are missing."""
         values = np.array([[row.get(kpi, np.nan) for kpi in self.manifest.kpis]], dtype=float)
         risk, alert, gate, level, warm, fed = (part.tolist()[0] for part in self._advance(values))
-        names = self.manifest.intents
+        names, blind = self.manifest.intents, self._why_blind(warm, fed)
+        cause, unclear = names[gate.index(max(gate))], is_unclear(gate, blind is not None)
         intents = {
             name: IntentForecast(
                 risk[i],
                 self.manifest.thresholds[name][0].threshold,
                 alert[i],
                 gate[i],
-                *self.urgency.levels[level[i]],
+                self.urgency.levels[level[i]].stage,
+                self.urgency.levels[level[i]].time_to_failure,
+                cause,
+                unclear,
+                blind,
+                "site",
             )
             for i, name in enumerate(names)
         }
-        blind = self._why_blind(warm, fed)
-        return Forecast(names[gate.index(max(gate))], is_unclear(gate, blind is not None), blind, intents)
+        return Forecast(intents)
 
     def replay(self, values: Array) -> Replay:
         """As `step` for each row of `values`, whose columns are the manifest's KPIs in order."""

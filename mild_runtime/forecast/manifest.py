@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from mild_runtime.forecast.features import FEATURE_SPECS
+from mild_runtime.forecast.signs import SPECIFICATION
 
 FORMAT_VERSION = 1
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -30,20 +31,33 @@ class AlertRule(BaseModel):
         return cls(span=span, threshold=threshold, join=threshold, release=threshold)
 
 
-class Manifest(BaseModel):
+class BaseManifest(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     format_version: int = FORMAT_VERSION
     feature_spec: str
+    horizons: list[PositiveInt] = Field(min_length=1)
+    """In steps. The first is the one that alerts."""
+    model_sha256: str = ""
+    provenance: dict[str, Any] = Field(default_factory=dict)
+
+
+class GeneralManifest(BaseManifest):
+    feature_spec: str = Field(SPECIFICATION, pattern=f"^{SPECIFICATION}$")
+    threshold: Probability
+    """An alert starts when the risk within the first horizon, which is the longest, exceeds this."""
+    release: Probability
+    """It ends when the risk no longer exceeds this."""
+
+
+class Manifest(BaseManifest):
+    """Of a site model."""
+
     kpis: list[str] = Field(min_length=1)
     intents: list[str] = Field(min_length=1)
     step_s: PositiveFloat | None
-    horizons: list[PositiveInt] = Field(min_length=1)
-    """In steps. The first is the one that alerts."""
     thresholds: dict[str, list[AlertRule]]
     """For each intent, one rule for each horizon."""
-    model_sha256: str = ""
-    provenance: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

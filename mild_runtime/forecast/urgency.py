@@ -7,6 +7,9 @@ import numpy as np
 
 from mild_runtime.forecast.features import Array
 
+_RANGE_QUANTILES = np.array([[0.15], [0.85]], np.float32)
+_IMMINENT_STEPS, _RISING_STEPS = 15, 40
+
 
 class Urgency(NamedTuple):
     stage: str | None
@@ -28,3 +31,25 @@ class UrgencyScale:
     def level(self, active: Array) -> Array:
         """An index into `levels`: the shortest active horizon. Those within the first count only with it."""
         return (active * np.where(active[..., :1], self._ranks, self._unaided_ranks)).max(axis=-1)
+
+
+class RangeScale:
+    """The general model's urgency: the span of horizons that holds most of the chance of a failure."""
+
+    def __init__(self, horizons: Sequence[int]) -> None:
+        highs = sorted(horizons)
+        lows = [0, *(horizon + 1 for horizon in highs[:-1])]
+        self._places = np.array([len(highs), 1])
+        self.levels = [Urgency(None, None), *(Urgency(_stage(a, b), (a, b)) for a in lows for b in highs)]
+
+    def level(self, risk: Array, alert: Array) -> Array:
+        """An index into `levels`. `risk` is [..., horizons], the longest first."""
+        passed = risk[..., None, :] < risk[..., None, :1] * _RANGE_QUANTILES
+        return np.asarray(alert * (1 + passed.sum(axis=-1) @ self._places))
+
+
+def _stage(low: int, high: int) -> str:
+    middle = (low + high) / 2
+    return (
+        "imminent" if middle <= _IMMINENT_STEPS else "rising" if middle <= _RISING_STEPS else "early warning"
+    )

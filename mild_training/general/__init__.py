@@ -1,0 +1,1 @@
+"""Builds the general model from generated, simulated and recorded runs."""
