@@ -42,9 +42,10 @@ def transfers(settings: Settings, source: Source | None, counts: Sequence[int]) 
     """Training from nothing and from the source, on all the failures or on the first few."""
     starts: dict[str, Source | None] = {"from nothing": None}
     starts |= {"fine-tuned": source} if source else {}
+    sizes: Sequence[int | None] = counts or [None]
     return {
         f"{count or 'all'} failures, {name}": Method(settings, None, count, start)
-        for count in counts or ([None] if source else [])
+        for count in sizes
         for name, start in starts.items()
         if count or start
     }

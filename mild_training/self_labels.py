@@ -47,6 +47,18 @@ class Report:
         return self.first <= last and first <= self.last
 
 
+class _Found(NamedTuple):
+    failure: Failure
+    rise: Excursion
+    """Of the objective's own KPI. The failure may start earlier, with a KPI that its victims share."""
+    report: Report | None
+
+    @property
+    def took_hold(self) -> float:
+        """Onsets are known only roughly, so of two that are close the faster rise counts as first."""
+        return self.rise.start + _ONSET_TIE * (self.rise.breach - self.rise.start)
+
+
 class _Course:
     """One intent's KPI, turned so that higher is worse."""
 
@@ -84,38 +96,38 @@ def self_label(
             raise InputError(f"the objective of {name!r}: no KPI is named {objective.kpi!r}{hint}")
     maintenance = np.zeros(len(data), bool) if maintenance is None else maintenance
     unsure = runs(maintenance).tolist()
-    found: list[tuple[Failure, Report | None]] = []
+    found: list[_Found] = []
     measured = {goal.objective.kpi for goal in goals.values()}
     context = masked(data.values[:, [kpi not in measured for kpi in data.kpis]])
     precursors = Precursors(context)
     for index, (name, goal) in enumerate(goals.items()):
         course, own = _Course(data, goal), [each for each in reports if each.intent == name]
-        breaches = precursors.extend(course.failures())
+        rises = course.failures()
         failing = np.zeros(len(data), bool)
-        lengths = [int(course.breached[rise.breach : rise.end + 1].sum()) for rise in breaches]
+        lengths = [int(course.breached[rise.breach : rise.end + 1].sum()) for rise in rises]
         graze = _GRAZE * np.median(lengths or 0)
-        for rise, length in zip(breaches, lengths, strict=True):
-            failing[rise.start : rise.end + 1] = True
+        for rise, (start, _, _), length in zip(rises, precursors.extend(rises), lengths, strict=True):
+            failing[start : rise.end + 1] = True
             about = [each for each in own if each.touches(rise.breach, rise.end)]
             report = max(about, key=lambda each: each.verdict is not None, default=None)
-            failure = Failure(index, rise.start, rise.breach + course.steps - 1, rise.end, False)
+            failure = Failure(index, start, rise.breach + course.steps - 1, rise.end, False)
             if report and report.verdict:
-                found += [] if report.dismissed else [(failure, report)]
-            elif maintenance[rise.start : failure.failure + 1].any():
-                unsure.append([rise.start, rise.end + 1])
+                found += [] if report.dismissed else [_Found(failure, rise, report)]
+            elif maintenance[start : failure.failure + 1].any():
+                unsure.append([start, rise.end + 1])
             elif length < graze:
-                halfway = (rise.start + rise.breach) // 2
-                found.append((failure._replace(start=halfway), report))
-                unsure.append([rise.start, halfway])
+                halfway = (start + rise.breach) // 2
+                found.append(_Found(failure._replace(start=halfway), rise, report))
+                unsure.append([start, halfway])
             else:
-                found.append((failure, report))
+                found.append(_Found(failure, rise, report))
         for report in own:
             if report.dismissed or failing[report.first : report.last + 1].any():
                 continue
             if report.verdict or report.prevented:
                 rise = course.during(report)
                 if report.verdict:
-                    found.append((Failure(index, *rise, False), report))
+                    found.append(_Found(Failure(index, *rise, False), rise, report))
                 else:
                     unsure.append([_doubted_from(rise.start, rise.breach), rise.end + 1])
     failures = _with_causes(found, list(goals), len(data))
@@ -156,23 +168,18 @@ def _doubted_from(start: int, failure: int) -> int:
     return start - 1 - round(_ONSET_DOUBT * (failure - start))
 
 
-def _took_hold(failure: Failure) -> float:
-    """Onsets are known only roughly, so of two that are close the faster rise counts as first."""
-    return failure.start + _ONSET_TIE * (failure.failure - failure.start)
-
-
-def _with_causes(found: list[tuple[Failure, Report | None]], intents: list[str], rows: int) -> list[Failure]:
+def _with_causes(found: list[_Found], intents: list[str], rows: int) -> list[Failure]:
     """A failure that starts during another is its victim, if one link is behind both.
 
     With no link behind either, the two intents must fail in that order more often than by chance.
     """
-    found = sorted(found, key=lambda pair: _took_hold(pair[0]))
-    named = [report.verdict.cause if report and report.verdict else None for _, report in found]
+    found = sorted(found, key=lambda each: each.took_hold)
+    named = [report.verdict.cause if report and report.verdict else None for _, _, report in found]
     links = [
         (cause.name if cause.kind == "link" else None) if cause else report.link if report else None
-        for cause, (_, report) in zip(named, found, strict=True)
+        for cause, (_, _, report) in zip(named, found, strict=True)
     ]
-    failures = [failure for failure, _ in found]
+    failures = [each.failure for each in found]
     counts, busy = Counter(f.intent for f in failures), Counter[int]()
     leaders: list[list[int]] = []
     latest: dict[tuple[int, str | None], int] = {}

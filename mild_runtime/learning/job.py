@@ -85,7 +85,7 @@ def gather_job(
 
 
 def _choose_inputs(config: Config, tallies: Iterable[Tally]) -> tuple[dict[str, Goal], list[str]]:
-    """As many intents as a site model takes, those with most failures first, and the KPIs that they name."""
+    """As many intents as a site model takes, those with most failures first, and their KPIs."""
     failures: Counter[str] = Counter()
     for tally in tallies:
         failures[tally.intent] += tally.episodes * (tally.breached or tally.verdict is not None)
@@ -97,7 +97,8 @@ def _choose_inputs(config: Config, tallies: Iterable[Tally]) -> tuple[dict[str, 
         wider = kpis | {config.column(name, kpi) for kpi in named}
         if len(wider) <= MAX_KPIS and len(goals) < MAX_INTENTS:
             goals[name], kpis = goal, wider
-    return goals, sorted(kpis)
+    # The first sign of a failure may be in a KPI that nobody thought of naming.
+    return goals, sorted(wider if len(wider := kpis.union(config.kpis)) <= MAX_KPIS else kpis)
 
 
 class Child:
