@@ -16,6 +16,7 @@ from mild_runtime.incidents.tracker import Tracker
 from mild_runtime.intents.catalogue import Catalogue
 from mild_runtime.intents.compliance import Compliance, State, assess
 from mild_runtime.intents.settings import Settings
+from mild_runtime.learning.site import Learning
 from mild_runtime.network import frames
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.fabric import DRAIN_S, Fabric
@@ -63,7 +64,8 @@ class Assurance:
     ) -> None:
         now = scheduler.now()
         self.catalogue = Catalogue(store, settings.config, scheduler.now)
-        self.settings = settings = self.catalogue.merged(settings)
+        self.learning = Learning(self, store, scheduler, settings.config.step)
+        self.settings = settings = self.learning.retraining.merged(self.catalogue.merged(settings))
         self.config = config = settings.config
         self.silences = Silences(store)
         self.store = store
@@ -75,7 +77,7 @@ class Assurance:
         self.sampler = Sampler(config, self.fabric, switches, scheduler)
         self.incidents = Tracker(store.open_incidents(), store.last_incident_id())
         self.notifier = Notifier(self)
-        self.observers: list[Callable[[Situation], None]] = []
+        self.observers: list[Callable[[Situation], None]] = [self.learning.observe]
         """Called at the end of each step."""
         self.subscribers: list[Callable[[Incident | Remediation], None]] = [self.notifier.hear]
         """Called with each incident and remediation as it is stored."""
@@ -105,11 +107,13 @@ class Assurance:
             (self.fabric.audit, _AGE_S),
             (self.age, _AGE_S),
             (self.notifier.deliver, _AGE_S),
+            *self.learning.timers,
         ]
 
     def reconfigure(self, settings: Settings) -> None:
         """Intents that stay as they were keep their state. Raises InputError, and then changes nothing."""
         settings.check_can_replace(self.settings)
+        settings = self.learning.retraining.merged(settings)
         config = settings.config
         with self.fabric.lock:
             fresh = Compliance(State.UNKNOWN, "not measured yet", self.scheduler.now())

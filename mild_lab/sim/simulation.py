@@ -45,9 +45,9 @@ class Simulation:
         self.clock = Clock()
         self.switches = DirectSwitches(world.network, lambda: world.seconds, self._send)
         # Nothing that is simulated may reach the real world.
-        self._settings = replace(
-            settings, config=settings.config.model_copy(update={"notify": NotifySection()})
-        )
+        learning = settings.config.learning.model_copy(update={"backfill": 0})
+        sealed = settings.config.model_copy(update={"notify": NotifySection(), "learning": learning})
+        self._settings = replace(settings, config=sealed)
         self._kpis = WorldKpis(settings.config, world, derived or {})
         self._detailed = detailed
         self._fates = ProbeFates(random.Random(world.chance.random()))

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, mod
 
 from mild_runtime.drift.choice import DEFAULT_DETECTOR, DetectorName
 from mild_runtime.intents.objective import DEFAULT_BREACH_STEPS, Objective
+from mild_runtime.learning.section import LearningSection
 from mild_runtime.notify.section import NotifySection
 from mild_runtime.telemetry.declarations import Kpi
 from mild_runtime.telemetry.prometheus import Server
@@ -119,6 +120,7 @@ class Config(Section):
     policy: str | None = None
     prometheus: Server | None = None
     notify: NotifySection = NotifySection()
+    learning: LearningSection = LearningSection()
     kpis: dict[Name, Kpi] = Field(default_factory=dict)
     intents: dict[Name, Intent] = Field(default_factory=dict)
     limitable: dict[Name, Limitable] = Field(default_factory=dict)
