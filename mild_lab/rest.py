@@ -23,13 +23,15 @@ class Rest:
         """Newest first."""
         return self.get(path)["items"]
 
-    def post(self, path: str) -> Any:
-        return self._call("POST", path)
+    def post(self, path: str, body: object = None) -> Any:
+        return self._call("POST", path, body)
 
-    def _call(self, method: str, path: str) -> Any:
+    def _call(self, method: str, path: str, body: object = None) -> Any:
         headers = {"Authorization": f"Bearer {self.token_file.read_text().strip()}"}
         try:
-            answer = requests.request(method, f"{self.url}/api/v1/{path}", headers=headers, timeout=30)
+            answer = requests.request(
+                method, f"{self.url}/api/v1/{path}", json=body, headers=headers, timeout=30
+            )
         except requests.RequestException as error:
             raise LabError(f"the controller did not answer {method} {path}: {error}") from None
         if not answer.ok:
