@@ -1,71 +1,74 @@
 """Requests to switches and their replies, matched by connection and xid."""
 
 import logging
-import struct
-from collections.abc import Callable, Collection, Mapping, Sequence
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import eventlet
 from eventlet.event import Event
 from ryu.ofproto import ofproto_v1_3 as ofp
-from ryu.ofproto import ofproto_v1_3_parser as parser
 
-from mild_runtime.network.graph import Features
-from mild_runtime.network.rules import (
-    COOKIE,
-    COOKIE_MASK,
-    KIND_MASK,
-    METER_IDS,
-    Change,
-    Kind,
-    Table,
-    Tables,
-    cookie,
-)
+from mild_runtime.network.description import Endpoint
+from mild_runtime.network.graph import MAX_PORTS_A_SWITCH, Features
+from mild_runtime.network.rules import COOKIE, COOKIE_MASK, KIND_MASK, Change, Kind, Table, Tables, cookie
 from mild_runtime.network.switches import FlowCount, PortStatsReply, Refusal
-from ryu_apps import messages
-from ryu_apps.messages import Encoded
+from ryu_apps import decoding, messages
+from ryu_apps.messages import BARRIER, Encoded, dump_request, flows_request
 
 LOG = logging.getLogger(__name__)
 
-CONFIRM_TIMEOUT_S = 3.0
-DUMP_TIMEOUT_S = 5.0
-MAX_REPLY_BYTES = 64_000_000
-_HEADER = struct.Struct(ofp.OFP_HEADER_PACK_STR)
-_BARRIER: Encoded = (ofp.OFPT_BARRIER_REQUEST, b"")
+Item = TypeVar("Item")
+CONFIRM_TIMEOUT_S, DUMP_TIMEOUT_S = 3.0, 5.0
+MAX_REPLY_BYTES = 32_000_000
+_MAX_PORT_STATS_BYTES = 2 * MAX_PORTS_A_SWITCH * ofp.OFP_PORT_STATS_SIZE
+_CHANGES_A_SECOND = 2000
+_TURN_S = 0.02
 _REPLIES = (ofp.OFPT_MULTIPART_REPLY, ofp.OFPT_BARRIER_REPLY, ofp.OFPT_ERROR)
+_PORT_STATS = dump_request(ofp.OFPMP_PORT_STATS, ofp.OFPP_ANY.to_bytes(4) + bytes(4))
+_COUNTS = flows_request(Table.EGRESS, COOKIE, COOKIE_MASK)
+_FEATURES = (dump_request(ofp.OFPMP_METER_FEATURES), dump_request(ofp.OFPMP_GROUP_FEATURES))
+_METERS = dump_request(ofp.OFPMP_METER_CONFIG, ofp.OFPM_ALL.to_bytes(4) + bytes(4))
+_GROUPS = dump_request(ofp.OFPMP_GROUP_DESC)
 
 
-@dataclass
+@dataclass(slots=True)
 class _Round:
-    waiting: int = 0
+    bytes_each: int
+    waiting: int = 1
+    """One more than the exchanges under way, until all have been sent."""
     done: Event = field(default_factory=Event)
 
+    def count_off(self) -> None:
+        self.waiting -= 1
+        if not self.waiting:
+            self.done.send()
 
-@dataclass
+
+@dataclass(slots=True, eq=False)
 class _Exchange:
-    """Messages sent together to one switch. The reply to the last one ends it."""
+    """Messages sent together to one switch, with xids in a row. The reply to the last one ends it."""
 
     round: _Round
-    xids: list[int]
-    parts: list[bytes] = field(default_factory=list)
+    first_xid: int
+    count: int
+    parts: list[bytes]
     size: int = 0
     error: str | None = None
     ended_at: float | None = None
 
-    def end(self, now: float) -> None:
+    def end(self, now: float, error: str | None = None) -> None:
         if self.ended_at is None:
-            self.ended_at = now
-            self.round.waiting -= 1
-            if not self.round.waiting:
-                self.round.done.send()
+            self.ended_at, self.error = now, self.error or error
+            self.round.count_off()
 
 
 @dataclass
 class _Channel:
     datapath: Any
-    pending: dict[int, _Exchange] = field(default_factory=dict)
+    pending: list[_Exchange] = field(default_factory=list)
     features: Features | None = None
 
 
@@ -80,89 +83,58 @@ class Channels:
         channel = self._channels.get(dpid) if dpid is not None else None
         return channel and channel.datapath
 
-    def open(self, datapath: Any) -> None:
-        self._channels[datapath.id] = _Channel(datapath)
+    def open(self, datapath: Any, packet_in: Callable[[Endpoint, bytes, int], bool]) -> None:
+        dpid, connection = datapath.id, datapath.socket
+        channel = self._channels[dpid] = _Channel(datapath)
+        connection.take_reply = partial(self._take_reply, channel.pending)
+        connection.take_packet = lambda port, frame, cookie: packet_in(Endpoint(dpid, port), frame, cookie)
 
     def close(self, dpid: int) -> None:
-        for exchange in self._channels.pop(dpid).pending.values():
-            exchange.error = "it disconnected"
-            exchange.end(self._now())
-
-    def take_reply(self, datapath: Any, kind: int, xid: int, message: bytes) -> bool:
-        """Claims a reply to a request of ours, before Ryu spends time on it or shows it to other apps."""
-        channel = self._channels.get(datapath.id)
-        exchange = channel.pending.get(xid) if channel and channel.datapath is datapath else None
-        if not channel or not exchange or kind not in _REPLIES:
-            return False
-        more = False
-        if kind == ofp.OFPT_ERROR:
-            exchange.error = exchange.error or Refusal(messages.describe_error(_parse(datapath, message)))
-        elif kind == ofp.OFPT_MULTIPART_REPLY:
-            exchange.size += len(message)
-            if exchange.size > MAX_REPLY_BYTES or len(message) < ofp.OFP_MULTIPART_REPLY_SIZE:
-                exchange.error = "its reply is too large or cut short"
-            else:
-                exchange.parts.append(message)
-                more = bool(message[11] & ofp.OFPMPF_REPLY_MORE)
-        if xid == exchange.xids[-1] and not more:
-            exchange.end(self._now())
-        return True
+        channel = self._channels.pop(dpid)
+        channel.datapath.socket.take_packet = None
+        for exchange in channel.pending:
+            exchange.end(self._now(), "it disconnected")
 
     def change(self, changes: Mapping[int, Sequence[Change]]) -> dict[int, str]:
+        timeout = CONFIRM_TIMEOUT_S + max(map(len, changes.values()), default=0) / _CHANGES_A_SECOND
         return self.confirm(
-            {
-                dpid: [messages.encode_change(datapath, each) for each in own if datapath]
-                for dpid, own in changes.items()
-                for datapath in [self.datapath(dpid)]
-            }
+            {dpid: map(messages.encode_change, own) for dpid, own in changes.items()}, timeout
         )
 
-    def confirm(self, batches: Mapping[int, Sequence[Encoded]]) -> dict[int, str]:
+    def confirm(
+        self, batches: Mapping[int, Iterable[Encoded]], timeout: float = CONFIRM_TIMEOUT_S
+    ) -> dict[int, str]:
         """Sends each batch with a barrier. Gives the reason for each switch that did not confirm."""
-        requests = {dpid: [*batch, _BARRIER] for dpid, batch in batches.items()}
-        timeout = CONFIRM_TIMEOUT_S + sum(map(len, requests.values())) / 2000
-        exchanges = self._exchange(requests, timeout)
+        requests = ((dpid, [*batch, BARRIER]) for dpid, batch in batches.items())
+        exchanges = self._exchange(requests, timeout, patient=True)
         faults = {
             dpid: exchanges[dpid].error if dpid in exchanges else "it is not connected" for dpid in batches
         }
         return {dpid: fault for dpid, fault in faults.items() if fault}
 
     def read_tables(self, dpids: Collection[int], kind: Kind | None = None) -> dict[int, Tables]:
-        self._ask_for_features(dpids)
-        only = {} if kind is None else {"cookie": cookie(kind), "cookie_mask": KIND_MASK}
-        flows = self._dump(dpids, lambda datapath: parser.OFPFlowStatsRequest(datapath, **only))
-        metered = {dpid for dpid in flows if self.features(dpid).meters}
-        meters = self._dump(metered, parser.OFPMeterConfigStatsRequest)
-        grouped = {dpid for dpid in flows if self.features(dpid).failover}
-        groups = self._dump(grouped, parser.OFPGroupDescStatsRequest)
+        """A switch that leaves one question unanswered is asked no more, so it holds up the rest but once."""
+        able = self._ask_for_features(dpids)
+        asked = flows_request() if kind is None else flows_request(cookie=cookie(kind), mask=KIND_MASK)
+        flows = self._read(able, asked, decoding.decode_flows)
+        meters = self._read([d for d in flows if able[d].meters], _METERS, decoding.decode_meters)
+        groups = self._read([d for d in flows if able[d].failover], _GROUPS, decoding.decode_groups)
         return {
-            dpid: Tables(
-                messages.decode_flows(flows[dpid]),
-                messages.decode_meters(meters.get(dpid, ())),
-                messages.decode_groups(groups.get(dpid, ())),
-            )
-            for dpid in flows.keys() - (metered - meters.keys()) - (grouped - groups.keys())
+            dpid: Tables(flows[dpid], meters.get(dpid, {}), groups.get(dpid, {}))
+            for dpid in flows
+            if able[dpid] == (dpid in meters, dpid in groups)
         }
 
     def read_port_stats(self, dpids: Collection[int], timeout: float) -> dict[int, PortStatsReply]:
-        exchanges = self._exchange(dict.fromkeys(dpids, (messages.port_stats_request(),)), timeout)
+        requests = ((dpid, (_PORT_STATS,)) for dpid in dpids)
         return {
-            dpid: PortStatsReply(
-                exchange.ended_at, b"".join(part[ofp.OFP_MULTIPART_REPLY_SIZE :] for part in exchange.parts)
-            )
-            for dpid, exchange in exchanges.items()
+            dpid: PortStatsReply(exchange.ended_at, b"".join(exchange.parts))
+            for dpid, exchange in self._exchange(requests, timeout, bytes_each=_MAX_PORT_STATS_BYTES).items()
             if exchange.ended_at is not None and not exchange.error
         }
 
     def read_flow_counts(self, dpids: Collection[int], timeout: float) -> dict[int, list[FlowCount]]:
-        def request(datapath: Any) -> Any:
-            return parser.OFPFlowStatsRequest(
-                datapath, 0, Table.EGRESS, cookie=COOKIE, cookie_mask=COOKIE_MASK
-            )
-
-        return {
-            dpid: messages.decode_counts(stats) for dpid, stats in self._dump(dpids, request, timeout).items()
-        }
+        return self._read(dpids, _COUNTS, decoding.decode_counts, timeout)
 
     def emit(self, dpid: int, frame: bytes, sources: Mapping[int, bytes]) -> bool:
         channel = self._channels.get(dpid)
@@ -172,73 +144,110 @@ class Channels:
         channel = self._channels.get(dpid)
         return channel.features if channel and channel.features else Features()
 
-    def _ask_for_features(self, dpids: Collection[int]) -> None:
-        """A switch that lacks one refuses the question, which counts as no."""
-        unasked = {d: c for d in dpids if (c := self._channels.get(d)) and c.features is None}
-        meters = self._dump(unasked, parser.OFPMeterFeaturesStatsRequest)
-        groups = self._dump(unasked, parser.OFPGroupFeaturesStatsRequest)
-        for dpid, channel in unasked.items():
-            channel.features = Features(
-                meters=any(
-                    each.max_meter >= METER_IDS[-1] and each.band_types & 1 << ofp.OFPMBT_DROP
-                    for each in meters.get(dpid, ())
-                ),
-                failover=any(each.types & 1 << ofp.OFPGT_FF for each in groups.get(dpid, ())),
-            )
+    def _take_reply(self, pending: list[_Exchange], kind: int, xid: int, message: bytes) -> bool:
+        for exchange in pending if kind in _REPLIES else ():
+            if (place := xid - exchange.first_xid & ofp.MAX_XID) < exchange.count and not exchange.ended_at:
+                break
+        else:
+            return False
+        exchange.size += len(message)
+        if exchange.size > exchange.round.bytes_each:
+            exchange.parts.clear()
+            exchange.end(self._now(), "its reply is too large")
+        elif kind == ofp.OFPT_ERROR:
+            exchange.error = exchange.error or Refusal(decoding.describe_error(message))
+        elif kind == ofp.OFPT_MULTIPART_REPLY:
+            if len(message) < ofp.OFP_MULTIPART_REPLY_SIZE:
+                exchange.error = "its reply is cut short"
+            else:
+                exchange.parts.append(message[ofp.OFP_MULTIPART_REPLY_SIZE :])
+                if message[11] & ofp.OFPMPF_REPLY_MORE:
+                    return True
+        if place == exchange.count - 1:
+            exchange.end(self._now())
+        return True
 
-    def _dump(
-        self, dpids: Collection[int], request: Callable[[Any], Any], timeout: float = DUMP_TIMEOUT_S
-    ) -> dict[int, list[Any]]:
+    def _ask_for_features(self, dpids: Collection[int]) -> dict[int, Features]:
+        channels = {dpid: self._channels[dpid] for dpid in dpids if dpid in self._channels}
+        unasked = [dpid for dpid, channel in channels.items() if channel.features is None]
+        answers: dict[int, list[bytes]] = {dpid: [] for dpid in unasked}
+        for question in _FEATURES if unasked else ():
+            asked = self._exchange([(dpid, [question]) for dpid in answers], DUMP_TIMEOUT_S, patient=True)
+            answers = {
+                dpid: [*answers[dpid], b"".join(each.parts)]
+                for dpid, each in asked.items()
+                if not each.error or isinstance(each.error, Refusal)
+            }
+        for dpid, bodies in answers.items():
+            channels[dpid].features = decoding.decode_features(*bodies)
+        return {dpid: channel.features for dpid, channel in channels.items() if channel.features is not None}
+
+    def _read(
+        self, dpids: Iterable[int], request: Encoded, decode: Callable[[bytes], Item], timeout: float = 0
+    ) -> dict[int, Item]:
         """Whole multipart replies only: rules are never worked out from part of a dump."""
-        datapaths = {dpid: datapath for dpid in dpids if (datapath := self.datapath(dpid))}
-        requests = {dpid: [messages.encode(request(datapath))] for dpid, datapath in datapaths.items()}
-        bodies = {}
-        for dpid, exchange in self._exchange(requests, timeout).items():
-            if not exchange.error:
+        requests = ((dpid, (request,)) for dpid in dpids)
+        exchanges, read = self._exchange(requests, timeout or DUMP_TIMEOUT_S, patient=not timeout), {}
+        for dpid in _taking_turns(list(exchanges)):
+            if not (exchange := exchanges.pop(dpid)).error:
                 try:
-                    parts = [_parse(datapaths[dpid], part).body for part in exchange.parts]
-                    bodies[dpid] = [
-                        each for body in parts for each in (body if isinstance(body, list) else [body])
-                    ]
-                except Exception as error:  # Ryu's parsers raise whatever a malformed field leads to.
-                    LOG.warning("switch %s sent a reply that cannot be read: %r", dpid, error)
-                eventlet.sleep(0)
-        return bodies
+                    read[dpid] = decode(b"".join(exchange.parts))
+                except decoding.Malformed as error:
+                    if datapath := self.datapath(dpid):
+                        datapath.socket.complain("it sends dumps that cannot be read")
+                    LOG.debug("a dump of switch %s: %s", dpid, error)
+        return read
 
-    def _exchange(self, requests: Mapping[int, Sequence[Encoded]], timeout: float) -> dict[int, _Exchange]:
-        this_round, sent = _Round(), []
-        exchanges = {}
-        for dpid, batch in requests.items():
-            if channel := self._channels.get(dpid):
-                xids = _send(channel.datapath, batch)
-                exchange = exchanges[dpid] = _Exchange(this_round, xids)
-                this_round.waiting += bool(xids)
-                channel.pending.update(dict.fromkeys(xids, exchange))
-                sent.append((channel, exchange))
+    def _exchange(
+        self,
+        requests: Iterable[tuple[int, Sequence[Encoded]]],
+        timeout: float,
+        patient: bool = False,
+        bytes_each: int = MAX_REPLY_BYTES,
+    ) -> dict[int, _Exchange]:
+        """A patient one waits on while answers keep coming, since the delay may be our own."""
+        this_round, exchanges, sent = _Round(bytes_each), {}, []
         try:
-            if this_round.waiting:
+            for dpid, batch in _taking_turns(requests):
+                if channel := self._channels.get(dpid):
+                    exchange = exchanges[dpid] = _Exchange(
+                        this_round, channel.datapath.xid + 1, len(batch), []
+                    )
+                    if _send(channel.datapath, batch):
+                        this_round.waiting += 1
+                        channel.pending.append(exchange)
+                        sent.append((channel, exchange))
+                    else:
+                        exchange.error = "it has stopped reading"
+            this_round.count_off()
+            while this_round.waiting and timeout > 0:
                 this_round.done.wait(timeout)
+                if not patient or not this_round.waiting:
+                    break
+                this_round.done.wait(5 * _TURN_S)  # Answers may have come while another task had the CPU.
+                timeout = (
+                    max(exchange.ended_at or 0 for _, exchange in sent) + CONFIRM_TIMEOUT_S - self._now()
+                )
         finally:
             for channel, exchange in sent:
-                for xid in exchange.xids:
-                    del channel.pending[xid]
+                channel.pending.remove(exchange)
                 if exchange.ended_at is None:
                     exchange.error = exchange.error or "it did not answer in time"
         return exchanges
 
 
-def _send(datapath: Any, batch: Sequence[Encoded]) -> list[int]:
-    """The xids, or none if the switch has stopped reading: its full queue would block every caller."""
+def _taking_turns(items: Iterable[Item]) -> Iterator[Item]:
+    due = time.monotonic() + _TURN_S
+    for item in items:
+        yield item
+        if time.monotonic() > due:
+            eventlet.sleep(0)
+            due = time.monotonic() + _TURN_S
+
+
+def _send(datapath: Any, batch: Sequence[Encoded]) -> bool:
+    """Not if the switch has stopped reading: its full queue would block every caller."""
     if not datapath.send_q or datapath.send_q.qsize() >= datapath.send_q.maxsize - 4:
-        return []
-    xids = [(datapath.xid + offset) & ofp.MAX_XID for offset in range(1, len(batch) + 1)]
-    datapath.xid = xids[-1]
-    framed = (
-        _HEADER.pack(ofp.OFP_VERSION, kind, _HEADER.size + len(body), xid) + body
-        for xid, (kind, body) in zip(xids, batch, strict=True)
-    )
-    return xids if datapath.send(b"".join(framed)) else []
-
-
-def _parse(datapath: Any, message: bytes) -> Any:
-    return parser.msg_parser(datapath, *_HEADER.unpack_from(message), message)
+        return False
+    first, datapath.xid = datapath.xid + 1, (datapath.xid + len(batch)) & ofp.MAX_XID
+    return bool(datapath.send(messages.framed(batch, first)))

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,7 +12,7 @@ from ryu.base import app_manager
 from ryu.controller import ofp_event
 from ryu.controller.handler import DEAD_DISPATCHER, MAIN_DISPATCHER, set_ev_cls
 from ryu.lib import hub
-from ryu.ofproto import ofproto_parser, ofproto_v1_3, ofproto_v1_3_parser
+from ryu.ofproto import ofproto_v1_3
 
 from mild_runtime.assurance import Assurance
 from mild_runtime.errors import InputError
@@ -23,8 +24,9 @@ from mild_runtime.northbound.configuration import reload
 from mild_runtime.store.database import Store
 from mild_runtime.store.folder import StateFolder
 from ryu_apps import listeners
+from ryu_apps.connection import guard_connections
+from ryu_apps.decoding import decode_port
 from ryu_apps.green import GreenScheduler
-from ryu_apps.messages import decode_packet_in, decode_port
 from ryu_apps.roles import FencedChannels, Office
 
 _FIRST_INTENT = """No intents are declared, so there is nothing to assure yet. Put this in a file, try it with
@@ -45,6 +47,7 @@ class MildAssurance(app_manager.RyuApp):
         self._scheduler = GreenScheduler()
         self._timers: list[Any] = []
         listeners.set_openflow_defaults()
+        guard_connections(self._others_want_packets)
         try:
             format_logs()
             config_file = os.environ.get("MILD_CONFIG")
@@ -62,7 +65,6 @@ class MildAssurance(app_manager.RyuApp):
     def start(self) -> None:
         super().start()
         self._channels = FencedChannels(self._scheduler.now, self._store.lease)
-        ofproto_parser.register_msg_parser(ofproto_v1_3.OFP_VERSION)(self._parse)
         self.logger.info("OpenFlow 1.3 on %s", self._openflow_address)
         url = listeners.http_url(self._http)
         (self._folder.path / "url").write_text(f"{url}\n")
@@ -104,18 +106,9 @@ class MildAssurance(app_manager.RyuApp):
         except InputError as error:
             self.logger.error("the configuration stays as it was: %s", error)
 
-    def _parse(self, datapath: Any, version: int, kind: int, length: int, xid: int, buffer: Any) -> Any:
-        """Sees each message as it is read. Those that are ours alone never become events."""
-        if self._office.arrivals is not None and kind == ofproto_v1_3.OFPT_PACKET_IN:
-            return None  # Or another app would forward beside its twin on the active controller.
-        if self._channels.take_reply(datapath, kind, xid, buffer):
-            return None
-        is_packet = kind == ofproto_v1_3.OFPT_PACKET_IN and self._channels.datapath(datapath.id) is datapath
-        if is_packet and (packet := decode_packet_in(buffer)):
-            port, frame, cookie = packet
-            if self._assurance.packet_in(Endpoint(datapath.id, port), frame, cookie):
-                return None
-        return ofproto_v1_3_parser.msg_parser(datapath, version, kind, length, xid, buffer)
+    def _others_want_packets(self) -> bool:
+        """Not on a standby, where another app would forward beside its twin on the active controller."""
+        return self._office.arrivals is None and bool(_packet_observers())
 
     @set_ev_cls(ofp_event.EventOFPStateChange, [MAIN_DISPATCHER, DEAD_DISPATCHER])
     def _state_changed(self, event: Any) -> None:
@@ -135,7 +128,7 @@ class MildAssurance(app_manager.RyuApp):
         if arrived:
             ports = {number: decode_port(port) for number, port in datapath.ports.items()}
             if self._assurance.switch_up(datapath.id, ports):
-                self._channels.open(datapath)
+                self._channels.open(datapath, self._assurance.packet_in)
 
     @set_ev_cls(ofp_event.EventOFPPortStatus, MAIN_DISPATCHER)
     def _port_changed(self, event: Any) -> None:
@@ -147,5 +140,8 @@ class MildAssurance(app_manager.RyuApp):
 
 def _forwarders() -> list[str]:
     """The other apps that handle packet-ins, but for Ryu's own link discovery."""
-    observers = app_manager.lookup_service_brick(ofp_event.NAME).observers
-    return sorted(set(observers.get(ofp_event.EventOFPPacketIn, ())) - {"switches"})
+    return sorted(set(_packet_observers()) - {"switches"})
+
+
+def _packet_observers() -> Collection[str]:
+    return app_manager.lookup_service_brick(ofp_event.NAME).observers.get(ofp_event.EventOFPPacketIn) or ()

@@ -3,10 +3,11 @@
 import struct
 from collections.abc import Callable, Iterator
 from enum import IntEnum
+from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any
 
-from mild_runtime.network.rules import Bucket, Flow, Group, Match, match
+from mild_runtime.network.rules import Bucket, DeleteFlow, Flow, FlowKey, Group, Match, SetFlow, match
 
 VERSION = 4
 HEADER = struct.Struct("!BBHI")
@@ -21,6 +22,7 @@ FAST_FAILOVER = 3
 _OUTPUT, _GROUP, _SET_FIELD = 0, 22, 25
 _GOTO, _WRITE_METADATA, _WRITE_ACTIONS, _APPLY_ACTIONS, _METER = 1, 2, 3, 4, 6
 _BASIC_CLASS = 0x8000
+_ADD_FLOW, _DELETE_FLOW_STRICTLY = 0, 4
 
 
 class Message(IntEnum):
@@ -32,6 +34,7 @@ class Message(IntEnum):
     FEATURES_REPLY = 6
     SET_CONFIG = 9
     PACKET_IN = 10
+    PORT_STATUS = 12
     PACKET_OUT = 13
     FLOW_MOD = 14
     GROUP_MOD = 15
@@ -89,19 +92,45 @@ def frame(kind: Message, xid: int, body: bytes = b"") -> bytes:
     return HEADER.pack(VERSION, kind, HEADER.size + len(body), xid) + body
 
 
+def split(stream: bytes) -> tuple[list[bytes], bytes]:
+    """Whole messages, and the start of the next."""
+    messages, start = [], 0
+    while start + HEADER.size <= len(stream):
+        end = start + max(HEADER.size, stream[start + 2] << 8 | stream[start + 3])
+        if end > len(stream):
+            break
+        messages.append(stream[start:end])
+        start = end
+    return messages, stream[start:]
+
+
 def packet_in(port: int, cookie: int, data: bytes) -> bytes:
     by_action, in_port = 1, struct.pack("!HHHBBI4x", 1, 12, _BASIC_CLASS, 0, 4, port)
     head = struct.pack("!IHBBQ", NO_BUFFER, len(data), by_action, 0, cookie)
     return frame(Message.PACKET_IN, 0, head + in_port + bytes(2) + data)
 
 
-def read_match(raw: bytes) -> tuple[Match, bytes]:
-    """The match that `raw` starts with, and what follows its padding."""
-    _, length = struct.unpack_from("!HH", raw)
-    return match(**dict(_read_fields(raw[4:length]))), raw[-(-length // 8) * 8 :]
+@lru_cache(maxsize=262_144)
+def read_flow_mod(body: bytes) -> tuple[SetFlow | DeleteFlow, bytes]:
+    """The change, and the bytes of its match and instructions."""
+    cookie, _, table, command, idle, hard, priority, _ = FLOW_MOD.unpack_from(body)
+    rest = body[FLOW_MOD.size :]
+    _, length = struct.unpack_from("!HH", rest)
+    key = FlowKey(table, priority, _read_match(rest[4:length]))
+    if command == _DELETE_FLOW_STRICTLY:
+        return DeleteFlow(key), rest
+    if command != _ADD_FLOW or idle or hard:
+        raise Unsupported("a flow-mod that modifies, deletes broadly or expires")
+    return SetFlow(key, _read_flow(cookie, rest[-(-length // 8) * 8 :])), rest
 
 
-def read_flow(cookie: int, instructions: bytes) -> Flow:
+@lru_cache(maxsize=65_536)
+def _read_match(raw: bytes) -> Match:
+    return match(**dict(_read_fields(raw)))
+
+
+@lru_cache(maxsize=65_536)
+def _read_flow(cookie: int, instructions: bytes) -> Flow:
     effect: dict[str, Any] = {}
     for kind, body in _items(instructions):
         if kind == _GOTO:

@@ -8,26 +8,28 @@ from mild_lab.sim import openflow as of
 from mild_lab.sim.dataplane import Dataplane
 from mild_lab.sim.openflow import Dump, Message, Unsupported
 from mild_lab.sim.switches import port_stats
+from mild_runtime.network.base_rules import PROBE_FLOW, PROBE_KEY
 from mild_runtime.network.description import Endpoint
+from mild_runtime.network.frames import PROBE_DESTINATION
 from mild_runtime.network.rules import (
     CONTROLLER,
     Change,
-    DeleteFlow,
     DeleteGroup,
     DeleteMeter,
     FlowKey,
-    SetFlow,
     SetGroup,
     SetMeter,
     Table,
 )
 from mild_runtime.network.trace import Packet, departures
 
-_ADD_FLOW, _DELETE_FLOW_STRICTLY, _DELETE = 0, 4, 2
+_CHANGES = frozenset((Message.FLOW_MOD, Message.METER_MOD, Message.GROUP_MOD))
+_DELETE = 2
 _BAD_REQUEST, _BAD_TYPE = 1, 1
 _DROP_BAND, _KBPS = 1, 1
 _RECORDS_BYTES = 60_000
 _ERROR_BYTES = 64
+_READ_BYTES = 65_536
 
 
 class TcpSwitch:
@@ -40,6 +42,8 @@ class TcpSwitch:
         age: Callable[[], tuple[float, float]],
         send: Callable[[Endpoint, bytes], None],
     ) -> None:
+        self.polls = 0
+        """How often its port counters have been asked for."""
         self._network = network
         self._dpid = dpid
         self._age = age
@@ -57,11 +61,11 @@ class TcpSwitch:
         self._writer = writer
         try:
             writer.write(of.frame(Message.HELLO, 0))
-            while True:
-                header = await reader.readexactly(of.HEADER.size)
-                length = of.HEADER.unpack(header)[2]
-                writer.write(self.answer(header + await reader.readexactly(length - of.HEADER.size)))
-        except (asyncio.IncompleteReadError, ConnectionError):
+            unread = b""
+            while received := await reader.read(_READ_BYTES):
+                messages, unread = of.split(unread + received)
+                writer.write(b"".join(map(self.answer, messages)))
+        except ConnectionError:
             return
         finally:
             self._writer = None
@@ -69,13 +73,29 @@ class TcpSwitch:
 
     def receive(self, port: int, packet: Packet, frame: bytes) -> None:
         """A single frame, of which only the controller's copy matters."""
+        if (
+            packet["eth_dst"] == PROBE_DESTINATION
+            and (caught := self._tables.flows.get(PROBE_KEY)) == PROBE_FLOW
+        ):
+            self._report(port, caught.cookie, frame)  # Nothing outranks it, so the walk can be spared.
+            return
         for copy in departures(self._tables, Endpoint(self._dpid, port), packet):
             if copy.port.port == CONTROLLER:
                 self._report(port, copy.flows[-1][1].cookie, frame)
 
+    def announce(self, port: int) -> None:
+        """Says that a port has lost or found its carrier."""
+        if self._writer:
+            modified = struct.pack("!B7x", 2)
+            self._writer.write(of.frame(Message.PORT_STATUS, 0, modified + self._describe(port)))
+
     def answer(self, message: bytes) -> bytes:
         _, kind, _, xid = of.HEADER.unpack_from(message)
         try:
+            if kind in _CHANGES:
+                change = self._change(kind, message[of.HEADER.size :])
+                self._network.apply(self._dpid, change, self._age()[0])
+                return b""
             replies = list(self._replies(kind, message[of.HEADER.size :]))
         except (Unsupported, struct.error, ValueError):
             replies = [(Message.ERROR, struct.pack("!HH", _BAD_REQUEST, _BAD_TYPE) + message[:_ERROR_BYTES])]
@@ -102,26 +122,20 @@ class TcpSwitch:
             case Message.PACKET_OUT:
                 self._packet_out(body)
             case _:
-                self._network.apply(self._dpid, self._change(kind, body), self._age()[0])
+                raise Unsupported(f"message {kind}")
 
     def _change(self, kind: int, body: bytes) -> Change:
         if kind == Message.FLOW_MOD:
-            cookie, _, table, command, idle, hard, priority, _ = of.FLOW_MOD.unpack_from(body)
-            fields, instructions = of.read_match(body[of.FLOW_MOD.size :])
-            key = FlowKey(table, priority, fields)
-            if command == _DELETE_FLOW_STRICTLY:
-                return DeleteFlow(key)
-            if command == _ADD_FLOW and not idle and not hard:
-                change = SetFlow(key, of.read_flow(cookie, instructions))
-                self._flow_bytes[key] = body[of.FLOW_MOD.size :]
-                return change
-        elif kind == Message.METER_MOD:
+            change, rest = of.read_flow_mod(body)
+            self._flow_bytes[change.key] = rest
+            return change
+        if kind == Message.METER_MOD:
             command, number = struct.unpack_from("!H2xI", body)
             if command == _DELETE:
                 return DeleteMeter(number)
             self._meter_bytes[number] = body[2:]
             return SetMeter(number, struct.unpack_from("!12xI", body)[0], exists=bool(command))
-        elif kind == Message.GROUP_MOD:
+        if kind == Message.GROUP_MOD:
             command, sort, number = struct.unpack_from("!HBxI", body)
             if command == _DELETE:
                 return DeleteGroup(number)
@@ -136,11 +150,9 @@ class TcpSwitch:
 
         match dump:
             case Dump.PORTS:
-                return [
-                    of.PORT.pack(end.port, end.port.to_bytes(6), f"eth{end.port}".encode(), 0, 0)
-                    for end in self._network.ports[self._dpid]
-                ]
+                return [self._describe(end.port) for end in self._network.ports[self._dpid]]
             case Dump.PORT_STATS:
+                self.polls += 1
                 return port_stats(self._network, self._dpid, *self._age())
             case Dump.FLOWS:
                 return list(self._flow_stats(*of.FLOW_STATS_REQUEST.unpack_from(request)))
@@ -154,10 +166,15 @@ class TcpSwitch:
                 return sized(self._group_bytes[number] for number in self._tables.groups)
         raise Unsupported(f"dump {dump}")
 
+    def _describe(self, port: int) -> bytes:
+        no_carrier = (self._dpid, port) in self._network.down
+        return of.PORT.pack(port, port.to_bytes(6), f"eth{port}".encode(), 0, no_carrier)
+
     def _flow_stats(self, table: int, cookie: int, mask: int) -> Iterator[bytes]:
         age, to_go = self._age()
-        for key, flow in self._tables.flows.items():
-            if table in (of.ALL_TABLES, key.table) and not (flow.cookie ^ cookie) & mask:
+        flows = self._tables.flows
+        for key in flows if table == of.ALL_TABLES else [key for key in flows if key.table == table]:
+            if not ((flow := flows[key]).cookie ^ cookie) & mask:
                 (born, tally), rest = self._network.flow_counters[self._dpid][key], self._flow_bytes[key]
                 lifetime = divmod(int((age - born) * 1e9), 10**9)
                 head = (of.FLOW_STATS.size + len(rest), key.table, *lifetime, key.priority, flow.cookie)

@@ -86,7 +86,7 @@ class BaseRules:
             old = new = self._targets.pop(target, _Target({}, {}))
             if target in rehoused:
                 known = {key: key for key in old.keys}
-                keys = (_to_host(each.key) for each in self._residents.get(target, ()))
+                keys = (to_host(each.key) for each in self._residents.get(target, ()))
                 new = _Target({known.get(key, key): None for key in keys}, {})
             if new.keys:
                 new = self._targets[target] = _Target(new.keys, paths.towards(target))
@@ -116,7 +116,7 @@ class BaseRules:
         for number, port in sorted(self._network.switches[dpid].ports.items()):
             if not port.up or port.role is Role.NEW:
                 continue
-            admit, drop = _port_keys(number)
+            admit, drop = port_keys(number)
             flows[admit] = _FROM_HOSTS if port.role is Role.EDGE else _FROM_LINK
             if port.role is Role.EDGE or (dpid, number) in self._flooding:
                 flood.append(number)
@@ -130,16 +130,17 @@ class BaseRules:
                 # Hosts with static ARP tables reveal their address only in ordinary packets.
                 unnamed = FlowKey(Table.LEARN, 3, match(**source, eth_type=frames.IPV4))
                 flows[unnamed] = _KNOWN._replace(copy_to=(CONTROLLER,))
-            flows[_to_host(key)] = forward(Kind.DESTINATION, at, 0)
+            flows[to_host(key)] = forward(Kind.DESTINATION, at, 0)
         return flows
 
 
-def _to_host(key: HostKey) -> FlowKey:
+def to_host(key: HostKey) -> FlowKey:
     return FlowKey(Table.FORWARD, 10, match(eth_dst=key.mac, vlan_vid=key.vlan_vid))
 
 
 @lru_cache(maxsize=4096)
-def _port_keys(number: int) -> tuple[FlowKey, FlowKey]:
+def port_keys(number: int) -> tuple[FlowKey, FlowKey]:
+    """Of the rule that admits a port, and of the one that closes it to floods."""
     return FlowKey(Table.PORT, 1, match(in_port=number)), FlowKey(Table.FORWARD, 2, match(in_port=number))
 
 

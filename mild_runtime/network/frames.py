@@ -25,9 +25,13 @@ def probe_frame(nonce: bytes) -> bytes:
     return (_PROBE_MAC + bytes(6) + _PROBE_HEAD + nonce + _PROBE_TAIL).ljust(60, b"\0")
 
 
+def is_probe(frame: bytes) -> bool:
+    return frame.startswith(_PROBE_MAC)
+
+
 def read_probe(frame: bytes) -> tuple[bytes, bytes] | None:
     """A probe's source address and nonce."""
-    if not frame.startswith(_PROBE_MAC):
+    if not is_probe(frame):
         return None
     start = 12 + len(_PROBE_HEAD)
     return frame[6:12], frame[start : start + NONCE_BYTES]

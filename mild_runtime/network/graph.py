@@ -16,6 +16,7 @@ HOLD_DOWN_S = 10.0
 RECONNECT_GRACE_S = 10.0
 START_GRACE_S = 20.0
 FORGET_SWITCH_S = 86400.0
+MAX_SWITCHES, MAX_PORTS_A_SWITCH = 5000, 8192
 
 
 class Role(StrEnum):
@@ -97,6 +98,7 @@ class Network:
         self.reserved: set[Endpoint] = set()
         """Ports that a switch's rules show to be links, whose far switches may yet connect."""
         self._heard: dict[Endpoint, float] = {}
+        self._claims: dict[Endpoint, Endpoint] = {}
         self._changed_at = dict.fromkeys(self.switches, 0)
 
     @property
@@ -154,7 +156,9 @@ class Network:
             switch.lost_at = now + START_GRACE_S - RECONNECT_GRACE_S
 
     def admits(self, dpid: int) -> bool:
-        return not self.description.pinned or dpid in self.names
+        if self.description.pinned:
+            return dpid in self.names
+        return dpid in self.switches or len(self.switches) < MAX_SWITCHES
 
     def connect(self, dpid: int, ports: dict[int, Port], now: float) -> None:
         switch = self.switches.setdefault(dpid, Switch())
@@ -225,6 +229,13 @@ class Network:
         self._heard[sender] = self._heard[receiver] = now
         if link.state is LinkState.DOWN:
             self._set_state(link, LinkState.HELD, now)
+
+    def hear_claim(self, sender: Endpoint, receiver: Endpoint, now: float) -> None:
+        """A frame that anyone could have made. One host can forge one direction of a link, but not both."""
+        if self.port(receiver):
+            self._claims[receiver] = sender
+            if self._claims.get(sender) == receiver:
+                self.hear(sender, receiver, now)
 
     def assume_declared_links(self, now: float) -> None:
         """Without probes, the topology file is believed wherever both ports are up."""

@@ -119,7 +119,9 @@ class Hosts:
     def _by_address(self) -> tuple[list[tuple[int, int]], list[Location]]:
         if self._index[0] != self.version:
             # Where a host has been seen counts for more than the file.
-            places = {(ip.version, int(ip)): Location(at, None) for ip, at in self._declared.items()}
+            places: dict[tuple[int, int], Location] = {
+                (ip.version, int(ip)): Location(at, None) for ip, at in self._declared.items()
+            }
             places |= {
                 (ip.version, int(ip)): Location(host.at, host.key) for ip, host in self._owners.items()
             }

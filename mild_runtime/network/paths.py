@@ -114,7 +114,9 @@ class Paths:
 
     @cached_property
     def _bridges(self) -> set[frozenset[int]]:
-        graph = nx.MultiGraph([(near.dpid, far.dpid) for near, far in self.far_end.items() if near < far])
+        graph: nx.MultiGraph[int] = nx.MultiGraph(
+            [(near.dpid, far.dpid) for near, far in self.far_end.items() if near < far]
+        )
         return {frozenset(edge) for edge in nx.bridges(graph)}
 
     def _inherit(self, before: "Paths", worse: set[Endpoint]) -> None:

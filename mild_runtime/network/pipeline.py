@@ -94,7 +94,7 @@ class ManagedRules:
             if number not in self._classes or self._classes[number].made_from != made_from:
                 stale |= self._replace(number, _class_rules(made_from, traffic, zip(own, ways, strict=True)))
         for dpid in stale:
-            tables, guards = Tables(), []
+            tables, guards = Tables(), list[Guard]()
             for number in sorted(self._classes_at[dpid]):
                 tables.flows.update(self._classes[number].flows[dpid])
                 guards += self._classes[number].guards.get(dpid, ())

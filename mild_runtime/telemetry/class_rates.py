@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from statistics import fmean
 
+from mild_runtime.intents.config import RATE_KPIS
 from mild_runtime.network.classes import TrafficClass
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.routes import Routes
 from mild_runtime.telemetry.reading import Reading
-
-RATE_KPIS = ("path_rate", "path_imbalance")
 
 
 def measure_rates(

@@ -1,5 +1,6 @@
 """Port rates from port-stats replies, for all switches in a few array operations."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -25,7 +26,10 @@ class PortCounters:
     def __init__(self) -> None:
         self.replies = 0
         self._latest = np.zeros(0, _COLUMNS)
-        self._rates: NDArray[np.float64] = np.zeros((0, 2))
+        self.ports: list[tuple[int, int]] = []
+        """Each a dpid and a number. It stays the same object until a port comes or goes."""
+        self.rates: NDArray[np.float64] = np.zeros((0, 2))
+        """Bits a second received and sent by each of `ports`, NaN where unknown."""
         self._rows: dict[tuple[int, int], int] = {}
 
     def update(self, replies: Mapping[int, PortStatsReply]) -> None:
@@ -34,7 +38,7 @@ class PortCounters:
         if not (
             np.array_equal(before["dpid"], after["dpid"]) and np.array_equal(before["port"], after["port"])
         ):
-            keys = list(zip(after["dpid"].tolist(), after["port"].tolist(), strict=True))
+            keys = self.ports = list(zip(after["dpid"].tolist(), after["port"].tolist(), strict=True))
             never_seen = np.array([(0, 0, _UNSUPPORTED_COUNTER, np.nan, np.nan)], _COLUMNS)
             before = np.concatenate([before, never_seen])[[self._rows.get(key, -1) for key in keys]]
             self._rows = {key: row for row, key in enumerate(keys)}
@@ -43,7 +47,7 @@ class PortCounters:
         elapsed = np.where(aged > 0, aged, after["read_at"] - before["read_at"])[:, None]
         usable = (after["bytes"] >= before["bytes"]) & (after["bytes"] != _UNSUPPORTED_COUNTER)
         usable &= ~(aged < 0)[:, None] & (elapsed > 0)
-        self._rates = np.divide(
+        self.rates = np.divide(
             8.0 * (after["bytes"] - before["bytes"]), elapsed, out=np.full(usable.shape, np.nan), where=usable
         )
         self._latest = after
@@ -57,11 +61,11 @@ class PortCounters:
 
     def __iter__(self) -> Iterator[tuple[tuple[int, int], list[float]]]:
         """Each port with its received and sent rates, NaN where unknown."""
-        return zip(self._rows, self._rates.tolist(), strict=False)
+        return zip(self._rows, self.rates.tolist(), strict=False)
 
     def _rate(self, port: Endpoint, direction: int) -> float | None:
         row = self._rows.get(port)
-        return None if row is None or np.isnan(rate := self._rates[row, direction]) else float(rate)
+        return None if row is None or math.isnan(rate := self.rates.item(row, direction)) else rate
 
 
 def _decode(replies: Mapping[int, PortStatsReply]) -> NDArray[np.void]:

@@ -1,16 +1,18 @@
 """Gathers one step's row of KPIs from the switches and the services."""
 
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
-from mild_runtime.intents.config import Config
+from mild_runtime.intents.config import RATE_KPIS, Config
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.fabric import Fabric
 from mild_runtime.network.switches import Switches
 from mild_runtime.scheduler import Scheduler
+from mild_runtime.telemetry.class_rates import measure_rates
 from mild_runtime.telemetry.declarations import Kpi
 from mild_runtime.telemetry.flow_counters import FlowCounters
 from mild_runtime.telemetry.http_probe import HttpProbe
@@ -87,6 +89,9 @@ class Sampler:
     def __init__(self, config: Config, fabric: Fabric, switches: Switches, scheduler: Scheduler) -> None:
         self.ports = PortCounters()
         self.prober = Prober(fabric.network, switches, self.ports)
+        self.assessment_cpu_s = 0.0
+        """Spent in all steps so far, from the arrival of the counters to the step's end."""
+        self._polled_at_cpu_s: float | None = None
         self._links = LinkMeter(fabric.network)
         self._flows = FlowCounters()
         self._services = ServiceKpis(config, scheduler)
@@ -111,14 +116,20 @@ class Sampler:
             self._services.read,
         ]
         port_stats, flow_counts, services = self._scheduler.gather(tasks, deadline + self._config.step)
-        now = self._scheduler.now()
+        now, self._polled_at_cpu_s = self._scheduler.now(), time.thread_time()
         self.ports.update(port_stats or {})
         self._flows.update(flow_counts or {})
         self._links.metered = {limit.hop for limit in self._fabric.blueprint.overlay.limits}
         health = self._links.measure(self.ports, self._flows.offered, self.prober.histories, now)
         offered = self._flows.offered if self._fabric.blueprint.managed else self._offered_at_most()
         stalled = dict.fromkeys(self._config.kpis, Reading.missing("the controller stalled"))
-        return Sample(now, self._path_kpis(health) | (services or stalled), health, offered)
+        return Sample(
+            now, self._path_kpis(health) | self._rate_kpis(offered) | (services or stalled), health, offered
+        )
+
+    def end_step(self) -> None:
+        if self._polled_at_cpu_s is not None:
+            self.assessment_cpu_s += time.thread_time() - self._polled_at_cpu_s
 
     def _offered_at_most(self) -> dict[Endpoint, dict[int, float]]:
         """Without rules of ours to count it, a class is taken to be all that its senders' ports receive."""
@@ -135,6 +146,18 @@ class Sampler:
                     self.ports.received(enters) or 0
                 )
         return dict(offered)
+
+    def _rate_kpis(self, offered: dict[Endpoint, dict[int, float]]) -> dict[str, Reading]:
+        """Only those that an intent names."""
+        blueprint = self._fabric.blueprint
+        return {
+            f"{name}.{kpi}": measure_rates(blueprint.classes.of_intent[name][0], blueprint.routes, offered)[
+                kpi
+            ]
+            for name, intent in self._config.intents.items()
+            for kpi in intent.kpis
+            if kpi in RATE_KPIS and kpi not in self._config.kpis and intent.traffic
+        }
 
     def _path_kpis(self, health: dict[Endpoint, HopHealth]) -> dict[str, Reading]:
         routes = self._fabric.blueprint.routes
