@@ -9,16 +9,16 @@ from ryu.base import app_manager
 from ryu.controller import ofp_event
 from ryu.controller.handler import MAIN_DISPATCHER, set_ev_cls
 from ryu.lib import hub
-from ryu.ofproto import ofproto_parser
 from ryu.ofproto import ofproto_v1_3 as ofp
-from ryu.ofproto import ofproto_v1_3_parser as parser
 
 from mild_runtime.errors import InputError
-from mild_runtime.network.rules import COOKIE, COOKIE_MASK, Change, DeleteGroup, DeleteMeter, Tables
+from mild_runtime.network.rules import Change, DeleteGroup, DeleteMeter, Tables
 from mild_runtime.store.database import Store
 from mild_runtime.store.folder import StateFolder
 from ryu_apps import listeners, messages
 from ryu_apps.channels import Channels
+from ryu_apps.connection import guard_connections
+from ryu_apps.decoding import decode_used_by_others
 
 
 class _NotCleaned(Exception):
@@ -36,11 +36,10 @@ class _Sweeper(Channels):
         counts += f"; {kept} in our ID ranges stay, as others' flows would go with them" if kept else ""
         if dry_run:
             return f"would remove {counts}"
-        datapath = self.datapath(dpid)
-        anywhere = {"table_id": ofp.OFPTT_ALL, "out_port": ofp.OFPP_ANY, "out_group": ofp.OFPG_ANY}
-        flows = parser.OFPFlowMod(datapath, COOKIE, COOKIE_MASK, command=ofp.OFPFC_DELETE, **anywhere)
         rest: list[Change] = [*map(DeleteGroup, groups), *map(DeleteMeter, meters)]
-        if fault := (self.confirm({dpid: [messages.encode(flows)]}) or self.change({dpid: rest})).get(dpid):
+        if fault := (self.confirm({dpid: [messages.delete_our_flows()]}) or self.change({dpid: rest})).get(
+            dpid
+        ):
             raise _NotCleaned(fault)
         left = self._ours(dpid)
         if left.flows or meters & left.meters.keys() or groups & left.groups.keys():
@@ -54,14 +53,9 @@ class _Sweeper(Channels):
 
     def _used_by_others(self, dpid: int) -> tuple[set[int], set[int]]:
         """Meters and groups. Deleting one deletes every flow that uses it."""
-        if (flows := self._dump([dpid], parser.OFPFlowStatsRequest).get(dpid)) is None:
+        if not (used := self._read([dpid], messages.flows_request(), decode_used_by_others).get(dpid)):
             raise _NotCleaned("its rules could not be read")
-        theirs = [each for flow in flows if flow.cookie & COOKIE_MASK != COOKIE for each in flow.instructions]
-        actions = [action for each in theirs for action in getattr(each, "actions", ())]
-        return (
-            {each.meter_id for each in theirs if each.type == ofp.OFPIT_METER},
-            {action.group_id for action in actions if action.type == ofp.OFPAT_GROUP},
-        )
+        return used
 
 
 class Cleanup(app_manager.RyuApp):
@@ -75,6 +69,7 @@ class Cleanup(app_manager.RyuApp):
         self._cleaned: dict[int, bool] = {}
         self._sweeping: set[int] = set()
         listeners.set_openflow_defaults()
+        guard_connections(others_want_packets=lambda: False)
         try:
             # Holding the folder keeps the controller from starting meanwhile.
             self._folder = StateFolder(os.environ.get("MILD_STATE_DIR"))
@@ -88,19 +83,13 @@ class Cleanup(app_manager.RyuApp):
 
     def start(self) -> None:
         super().start()
-        ofproto_parser.register_msg_parser(ofp.OFP_VERSION)(self._parse)
         hub.spawn(self._finish)
-
-    def _parse(self, datapath: Any, version: int, kind: int, length: int, xid: int, buffer: Any) -> Any:
-        if kind == ofp.OFPT_PACKET_IN or self._sweeper.take_reply(datapath, kind, xid, buffer):
-            return None
-        return parser.msg_parser(datapath, version, kind, length, xid, buffer)
 
     @set_ev_cls(ofp_event.EventOFPStateChange, MAIN_DISPATCHER)
     def _arrived(self, event: Any) -> None:
         if (dpid := event.datapath.id) not in self._sweeping and not self._cleaned.get(dpid):
             self._sweeping.add(dpid)
-            self._sweeper.open(event.datapath)
+            self._sweeper.open(event.datapath, packet_in=lambda *_: True)
             hub.spawn(self._sweep, dpid)
 
     def _sweep(self, dpid: int) -> None:

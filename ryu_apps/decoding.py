@@ -84,6 +84,21 @@ def decode_flows(body: bytes) -> dict[FlowKey, Flow]:
 
 
 @_checked
+def decode_used_by_others(body: bytes) -> tuple[set[int], set[int]]:
+    """The meters and the groups that others' flows use."""
+    meters, groups = set(), set()
+    for record in _records(body):
+        *_, cookie, match_length = _FLOW.unpack_from(record)
+        instructions = record[_MATCH_AT + (match_length + 7 & ~7) :]
+        for kind, rest in () if Flow(cookie).ours else _typed(instructions):
+            if kind == ofp.OFPIT_METER:
+                meters.add(int.from_bytes(rest))
+            elif kind in (ofp.OFPIT_APPLY_ACTIONS, ofp.OFPIT_WRITE_ACTIONS):
+                groups |= {int.from_bytes(each) for sort, each in _typed(rest[4:]) if sort == ofp.OFPAT_GROUP}
+    return meters, groups
+
+
+@_checked
 def decode_counts(body: bytes) -> list[FlowCount]:
     """Of the flows that match on the metadata alone."""
     counts, start = [], 0

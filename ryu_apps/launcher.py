@@ -1,5 +1,6 @@
 """The `ryu-manager` command: Ryu itself where it is installed, and otherwise os-ken under Ryu's name."""
 
+import gc
 import importlib
 import importlib.abc
 import importlib.util
@@ -42,6 +43,8 @@ def main() -> None:
     logging.getLogger("alembic").setLevel(logging.WARNING)
     # Idle BLAS threads would spin on small arrays.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # At the default rate, collections walk a large network's rules over and over and find nothing.
+    gc.set_threshold(50_000, 10, 20)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, partial(_interrupt, greenlet.getcurrent()))
     if importlib.util.find_spec("ryu"):

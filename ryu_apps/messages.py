@@ -79,6 +79,11 @@ def encode_change(change: Change) -> Encoded:
     raise TypeError(change)
 
 
+def delete_our_flows() -> Encoded:
+    head = _FLOW_MOD.pack(COOKIE, COOKIE_MASK, ofp.OFPTT_ALL, ofp.OFPFC_DELETE, 0, _UNFILTERED)
+    return ofp.OFPT_FLOW_MOD, head + _match(())
+
+
 def dump_request(dump: int, body: bytes = b"") -> Encoded:
     return ofp.OFPT_MULTIPART_REQUEST, struct.pack("!H6x", dump) + body
 
