@@ -1,20 +1,18 @@
 """The loop: sample, assess, group into incidents, remediate."""
 
 import logging
-from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from mild_runtime.drift.phases import Phases
+from mild_runtime.assessment import Assessment
 from mild_runtime.findings import Finding, conflicts, interference
-from mild_runtime.forecast.forecaster import Explanation, Forecast, Forecaster
 from mild_runtime.incidents.incident import Incident
+from mild_runtime.incidents.relations import Relations
 from mild_runtime.incidents.silences import Silences
 from mild_runtime.incidents.tracker import Tracker
 from mild_runtime.intents.catalogue import Catalogue
-from mild_runtime.intents.compliance import Compliance, State, assess
 from mild_runtime.intents.settings import Settings
 from mild_runtime.learning.site import Learning
 from mild_runtime.network import frames
@@ -27,12 +25,11 @@ from mild_runtime.notify.notifier import Notifier
 from mild_runtime.remediation.controls import Controls
 from mild_runtime.remediation.desk import CONTROLLER, Desk
 from mild_runtime.remediation.remediation import Remediation
-from mild_runtime.remediation.replay import WINDOW_STEPS, record_inputs
+from mild_runtime.remediation.replay import record_inputs
 from mild_runtime.scheduler import Scheduler
 from mild_runtime.situation import Situation
 from mild_runtime.store.database import Store
 from mild_runtime.telemetry.prober import TICK_S
-from mild_runtime.telemetry.reading import Reading
 from mild_runtime.telemetry.sample import Sample
 from mild_runtime.telemetry.sampler import Sampler
 
@@ -41,7 +38,6 @@ LOG = logging.getLogger(__name__)
 News = TypeVar("News")
 _MAINTAIN_S = 0.02
 _AGE_S = 1.0
-_UNMEASURED = Reading.missing("not measured yet")
 _MAX_DRAIN_S = 1.0
 
 
@@ -82,15 +78,13 @@ class Assurance:
         self.subscribers: list[Callable[[Incident | Remediation], None]] = [self.notifier.hear]
         """Called with each incident and remediation as it is stored."""
         self.desk = Desk(settings.policy, store, self.fabric, self.situation, self._inputs, self._announce)
-        self.drift = Phases(config)
+        self.assessment = Assessment(settings, now, self.learning.without_routine)
+        self.drift = self.assessment.drift
         self.steps = self.late_steps = 0
         self.late = False
         self.scheduler = scheduler
-        self._forecaster = Forecaster(settings.bundle) if settings.bundle else None
         self._sample = Sample(now)
-        self._forecast: Forecast | None = None
-        self._compliance = dict.fromkeys(config.intents, Compliance(State.UNKNOWN, "not measured yet", now))
-        self._window: deque[list[float | None]] = deque(maxlen=WINDOW_STEPS)
+        self._relations = Relations(config, self.fabric.blueprint.routes)
         self._reviewed: object = None
         self._conflicts: list[Finding] = []
         self._unsaved: dict[int, Incident] = {}
@@ -116,18 +110,9 @@ class Assurance:
         settings = self.learning.retraining.merged(settings)
         config = settings.config
         with self.fabric.lock:
-            fresh = Compliance(State.UNKNOWN, "not measured yet", self.scheduler.now())
-            self._compliance = {
-                name: self._compliance[name] if self.config.intents.get(name) == intent else fresh
-                for name, intent in config.intents.items()
-            }
-            if settings.bundle is not self.settings.bundle:
-                self._forecaster = Forecaster(settings.bundle) if settings.bundle else None
-                self._forecast = None
-                self._window.clear()
+            self.assessment.reconfigure(settings, self.scheduler.now())
             self.settings, self.config, self.desk.policy = settings, config, settings.policy
             self._reviewed = None
-            self.drift.reconfigure(config)
             self.sampler.reconfigure(config)
             self.fabric.reconfigure(config)
 
@@ -138,12 +123,13 @@ class Assurance:
             self.config,
             self.network,
             fabric.blueprint.classes,
-            fabric.blueprint.routes,
+            self._related(),
             self._sample,
-            self._compliance,
-            self._forecast,
+            self.assessment.compliance,
+            self.assessment.forecast,
             bool(fabric.hands_off),
             self.controls.paused,
+            self.settings.suspended,
         )
 
     def switch_up(self, dpid: int, ports: dict[int, Port]) -> bool:
@@ -206,8 +192,7 @@ class Assurance:
         self.steps, self.late_steps, self._stepped_at = self.steps + 1, self.late_steps + self.late, started
         with self.fabric.lock:
             self._sample = sample
-            self._assess(sample)
-            self.drift.step(self._compliance, sample.time)
+            self.assessment.step(sample, self._related().groups)
             try:
                 self._decide()
             finally:
@@ -216,7 +201,7 @@ class Assurance:
     def _decide(self) -> None:
         acted_on = {each.incident_id for each in self.desk.live.values() if each.approved_at}
         known = dict(self.incidents.open)
-        for incident in self.incidents.update(self.situation(), self._explain, acted_on):
+        for incident in self.incidents.update(self.situation(), self.assessment.outlook, acted_on):
             self._note(incident, known.get(incident.id))
         self._save_incidents()
         for number, advice in self.desk.step(self.incidents.pressing, self.incidents.confirmed).items():
@@ -224,26 +209,10 @@ class Assurance:
                 self._unsaved[number] = self.incidents.open[number] = incident.but(advice=advice)
         self._save_incidents()
 
-    def _assess(self, sample: Sample) -> None:
-        if self._forecaster:
-            row = {name: reading.value for name, reading in sample.kpis.items() if reading.value is not None}
-            self._window.append([row.get(kpi) for kpi in self._forecaster.manifest.kpis])
-            self._forecast = self._forecaster.step(row)
-        alerting = (
-            {name for name, each in self._forecast.intents.items() if each.alert} if self._forecast else set()
-        )
-        self._compliance = {
-            name: assess(
-                intent,
-                sample.kpis.get(self.config.column(name, intent.objective.kpi), _UNMEASURED)
-                if intent.objective
-                else None,
-                name in alerting and name not in self.settings.suspended,
-                self._compliance[name],
-                sample.time,
-            )
-            for name, intent in self.config.intents.items()
-        }
+    def _related(self) -> Relations:
+        if (routes := self.fabric.blueprint.routes) is not self._relations.routes:
+            self._relations = Relations(self.config, routes)
+        return self._relations
 
     def _review(self, now: float) -> None:
         """Reports what works against the intents, each thing once."""
@@ -261,11 +230,7 @@ class Assurance:
                 self.store.note(now, CONTROLLER, finding.subject, finding.kind, finding.message)
 
     def _inputs(self, incident: Incident, others: list[Remediation]) -> bytes:
-        return record_inputs(self.settings, self.situation(), list(self._window), incident, others)
-
-    def _explain(self, intent: str) -> Explanation:
-        assert self._forecaster
-        return self._forecaster.explain(intent)
+        return record_inputs(self.settings, self.situation(), self.assessment.outlook, incident, others)
 
     def _note(self, incident: Incident, before: Incident | None) -> None:
         self._unsaved[incident.id] = incident

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from mild_runtime.forecast.forecaster import Forecast
+from mild_runtime.forecast.forecaster import Forecast, IntentForecast
+from mild_runtime.incidents.relations import Relations
 from mild_runtime.intents.compliance import Compliance
 from mild_runtime.intents.config import Config
 from mild_runtime.network.classes import Classes
@@ -17,14 +18,18 @@ class Situation:
     config: Config
     network: Network
     classes: Classes
-    routes: Routes
+    relations: Relations
     sample: Sample
     compliance: dict[str, Compliance]
     forecast: Forecast | None
     hands_off: bool = False
     """Whether we may not write to the switches at all."""
     paused: bool = False
+    suspended: frozenset[str] = frozenset()
 
-    def is_forecast(self, intent: str) -> bool:
-        """Whether the model covers the intent."""
-        return self.forecast is not None and intent in self.forecast.intents
+    @property
+    def routes(self) -> Routes:
+        return self.relations.routes
+
+    def forecast_of(self, intent: str) -> IntentForecast | None:
+        return self.forecast.intents.get(intent) if self.forecast else None

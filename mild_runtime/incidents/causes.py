@@ -1,7 +1,9 @@
 """Why an intent is in trouble. Link evidence comes first; otherwise the gate or the dependencies decide."""
 
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
+from mild_runtime.forecast.forecaster import IntentForecast, is_unclear
 from mild_runtime.incidents.incident import Cause, CauseKind
 from mild_runtime.network.description import Endpoint
 from mild_runtime.situation import Situation
@@ -11,28 +13,55 @@ from mild_runtime.telemetry.path_kpis import HIGHER_IS_BETTER, path_kpi
 _CONDITION_OF_KPI = {"path_loss": Condition.LOSSY, "path_load": Condition.CONGESTED}
 
 
+class Choice(NamedTuple):
+    """The gate's, among the intents that could be the cause of one intent's trouble."""
+
+    intent: str
+    clear: bool
+    evidence: str
+
+
 def find_cause(intent: str, situation: Situation, last_paths: Mapping[str, set[Endpoint]]) -> Cause:
     """`last_paths` holds each intent's ports from when it last had a path."""
-    forecast = situation.forecast
-    upstream = dependencies(intent, situation)
-    # The gate has learned the run-up to a failure, so it has a say only while the model is alerting.
-    alerting = (
-        situation.is_forecast(intent) and forecast and any(each.alert for each in forecast.intents.values())
+
+    def link_of(suspect: str) -> Cause | None:
+        hops = last_paths.get(suspect, set())
+        return _harmful_link(suspect, hops, situation) or _worst_link(suspect, hops, situation)
+
+    upstream = [name for name in dependencies(intent, situation) if situation.compliance[name].troubled]
+    if cause := next(filter(None, map(link_of, [intent, *upstream])), None):
+        return cause
+    if not (choice := gate_choice(intent, situation)):
+        root = [intent, *upstream][-1]
+        return Cause(kind=CauseKind.INTENT, name=root, evidence=situation.compliance[root].reason)
+    if situation.compliance[choice.intent].troubled and (cause := link_of(choice.intent)):
+        return cause
+    if not choice.clear:
+        return Cause(kind=CauseKind.UNCLEAR, evidence=choice.evidence)
+    return Cause(kind=CauseKind.INTENT, name=choice.intent, evidence=choice.evidence)
+
+
+def gate_choice(intent: str, situation: Situation) -> Choice | None:
+    """The gate has learned the run-up to a failure, so it has a say only while its model is alerting."""
+    rivals = compared_with(intent, situation)
+    if not any(each.alert for each in rivals.values()):
+        return None
+    total = sum(each.gate for each in rivals.values())
+    leaders = sorted(rivals, key=lambda name: (-rivals[name].gate, name))[:2]
+    shares = [rivals[name].gate / total for name in leaders]
+    evidence = " and ".join(f"{name} {share:.0%}" for name, share in zip(leaders, shares, strict=True))
+    return Choice(
+        leaders[0], not is_unclear([*shares, 0], bool(rivals[intent].blind)), f"the gate gives {evidence}"
     )
-    suspects = [intent, *upstream, *([forecast.root_cause] if forecast and alerting else [])]
-    for suspect in suspects:
-        if suspect == intent or situation.compliance[suspect].troubled:
-            hops = last_paths.get(suspect, set())
-            if cause := _harmful_link(suspect, hops, situation) or _worst_link(suspect, hops, situation):
-                return cause
-    if forecast and alerting:
-        gates = sorted(forecast.intents.items(), key=lambda item: -item[1].gate)[:2]
-        evidence = "the gate gives " + " and ".join(f"{name} {each.gate:.0%}" for name, each in gates)
-        if forecast.cause_unclear:
-            return Cause(kind=CauseKind.UNCLEAR, evidence=evidence)
-        return Cause(kind=CauseKind.INTENT, name=forecast.root_cause, evidence=evidence)
-    root = [intent, *(name for name in upstream if situation.compliance[name].troubled)][-1]
-    return Cause(kind=CauseKind.INTENT, name=root, evidence=situation.compliance[root].reason)
+
+
+def compared_with(intent: str, situation: Situation) -> dict[str, IntentForecast]:
+    """A site model has learned how all its intents bear on each other. The general one has to be told."""
+    if not situation.forecast or not (own := situation.forecast_of(intent)):
+        return {}
+    forecasts = situation.forecast.intents
+    names = forecasts.keys() if own.model == "site" else situation.relations.tied_to(intent)
+    return {name: each for name in names if (each := forecasts.get(name)) and each.model == own.model}
 
 
 def dependencies(intent: str, situation: Situation) -> list[str]:
@@ -45,8 +74,7 @@ def dependencies(intent: str, situation: Situation) -> list[str]:
 
 def crossing(hop: Endpoint, situation: Situation) -> list[str]:
     """The intents whose traffic uses the hop's link."""
-    ends = situation.network.ends(hop)
-    return [name for name in situation.config.intents if ends & situation.routes.ports_of(name)]
+    return situation.relations.using(situation.network.ends(hop))
 
 
 def _harmful_link(intent: str, hops: Iterable[Endpoint], situation: Situation) -> Cause | None:

@@ -1,14 +1,16 @@
 """Groups troubled intents into incidents, so that a co-drift opens only one."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
+from itertools import islice
 
-from mild_runtime.forecast.forecaster import Explanation
-from mild_runtime.incidents.causes import crossing, dependencies, find_cause
+from mild_runtime.forecast.outlook import Outlook
+from mild_runtime.incidents.causes import compared_with, crossing, dependencies, find_cause, gate_choice
 from mild_runtime.incidents.incident import Attribution, Cause, CauseKind, Incident, IncidentState, Urgency
 from mild_runtime.intents.compliance import State
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.graph import LinkState
+from mild_runtime.network.routes import Routes
 from mild_runtime.records import moment
 from mild_runtime.situation import Situation
 
@@ -16,6 +18,9 @@ QUIET_STEPS = 5
 _LINGER_STEPS = 60
 """An alert may lapse and return while its link is still bad. That is one incident, not two."""
 _STEPS_TO_REVISE, _STEPS_TO_ACQUIT_LINK = 3, 15
+_STEPS_TO_RECOVER = 45
+"""An intent that is in trouble this long after leaving a bad link has a fault of its own."""
+_EXPLAINED_A_STEP, _EXPLAINED_AN_INCIDENT = 5, 20
 _FIRMEST_FIRST = list(CauseKind)
 
 
@@ -26,6 +31,8 @@ class Tracker:
         """Incidents whose cause this very step's evidence bears out, with that evidence."""
         self._last_id = last_id
         self._last_paths: dict[str, set[Endpoint]] = {}
+        self._routes: Routes | None = None
+        self._unrecovered: dict[str, int] = {}
         self._quiet: dict[int, int] = {}
         self._rivals: dict[int, tuple[object, int]] = {}
 
@@ -37,66 +44,99 @@ class Tracker:
         }
 
     def update(
-        self, situation: Situation, explain: Callable[[str], Explanation], acted_on: Container[int | None]
+        self, situation: Situation, outlook: Outlook | None, acted_on: Container[int | None]
     ) -> list[Incident]:
         """Gives the incidents that opened, changed or were resolved."""
         before = dict(self.open)
-        for name in situation.config.intents:
-            routes = situation.routes.of_intent(name)
-            severed = any(route.hops is None for route in routes)
-            kept = self._last_paths.get(name, set()) if severed else set()
-            self._last_paths[name] = kept | situation.routes.ports_of(name)
+        if situation.routes is not self._routes:
+            self._remember_paths(situation)
         self.confirmed = {}
-        for number, (cause, members) in self._group(situation).items():
+        for number, (cause, members) in self._group(situation, acted_on).items():
             incident = self._revise(self.open[number], cause, number in acted_on)
             if incident.cause.key == cause.key:
                 self.confirmed[number] = cause
-            self.open[number] = _with_members(incident, members, situation, explain)
+            self.open[number] = _with_members(incident, members, situation)
+        if outlook:
+            self._explain(situation, outlook)
         after = [self._age(incident, situation, incident.id in acted_on) for incident in self.open.values()]
         self.open = {incident.id: incident for incident in after if incident.state is IncidentState.OPEN}
         return [incident for incident in after if incident != before.get(incident.id)]
 
-    def _group(self, situation: Situation) -> dict[int, tuple[Cause, list[str]]]:
+    def _remember_paths(self, situation: Situation) -> None:
+        self._routes, before, self._last_paths = situation.routes, self._last_paths, {}
+        for name in situation.config.intents:
+            ports = situation.routes.ports_of(name)
+            severed = any(route.hops is None for route in situation.routes.of_intent(name))
+            self._last_paths[name] = ports | before.get(name, set()) if severed else ports
+
+    def _group(
+        self, situation: Situation, acted_on: Container[int | None]
+    ) -> dict[int, tuple[Cause, list[str]]]:
         causes = {
             name: find_cause(name, situation, self._last_paths)
             for name, compliance in situation.compliance.items()
             if compliance.troubled
         }
+        self._part_unrecovered(causes, acted_on)
         members: dict[int, list[str]] = defaultdict(list)
         for name in sorted(causes, key=lambda name: _FIRMEST_FIRST.index(causes[name].kind)):
-            incident = self._home(name, causes[name], situation) or self._open(causes[name], situation)
+            incident = self._home(name, causes[name], situation) or self._open(name, causes[name], situation)
             if name not in incident.troubled:
                 self.open[incident.id] = incident.but(troubled=[*incident.troubled, name])
             members[incident.id].append(name)
         return {number: (causes[names[0]], names) for number, names in members.items()}
 
+    def _part_unrecovered(self, causes: Mapping[str, Cause], acted_on: Container[int | None]) -> None:
+        """A second fault can hide behind a bad link until that is mended."""
+        before, self._unrecovered = self._unrecovered, {}
+        for number, incident in self.open.items():
+            if incident.cause.kind is CauseKind.LINK and number in acted_on:
+                for name in incident.troubled:
+                    if name in causes and causes[name].kind is not CauseKind.LINK:
+                        self._unrecovered[name] = before.get(name, 0) + 1
+                staying = [n for n in incident.troubled if self._unrecovered.get(n, 0) < _STEPS_TO_RECOVER]
+                self.open[number] = incident.but(troubled=staying)
+
     def _home(self, name: str, cause: Cause, situation: Situation) -> Incident | None:
+        parted = self._unrecovered.get(name, 0) >= _STEPS_TO_RECOVER
+
         def related(incident: Incident) -> bool:
-            if cause.kind is CauseKind.LINK and incident.cause.kind is CauseKind.LINK:
+            if incident.cause.kind is CauseKind.LINK and (cause.kind is CauseKind.LINK or parted):
                 return False
+            near = {*compared_with(name, situation), *dependencies(name, situation)}
             return any(
-                (situation.is_forecast(name) and situation.is_forecast(other))
-                or other in dependencies(name, situation)
-                or name in dependencies(other, situation)
+                other in near or name in dependencies(other, situation)
                 for other in incident.troubled
                 if other in situation.config.intents
             )
 
         tests: list[Callable[[Incident], bool]] = [
-            lambda incident: incident.cause.key == cause.key,
+            lambda incident: cause.name is not None and incident.cause.key == cause.key,
             lambda incident: name in incident.troubled,
             related,
         ]
         return next((incident for test in tests for incident in self.open.values() if test(incident)), None)
 
-    def _open(self, cause: Cause, situation: Situation) -> Incident:
+    def _open(self, name: str, cause: Cause, situation: Situation) -> Incident:
         self._last_id += 1
-        forecast = situation.forecast
-        sure = (
-            forecast and not forecast.cause_unclear and any(each.alert for each in forecast.intents.values())
-        )
-        first = forecast.root_cause if forecast and sure else None
+        choice = gate_choice(name, situation)
+        first = choice.intent if choice and choice.clear else None
         return Incident(id=self._last_id, cause=cause, shows_first_in=first, opened_at=moment(situation.now))
+
+    def _explain(self, situation: Situation, outlook: Outlook) -> None:
+        """A few a step, so that a link under hundreds of intents does not hold up its own repair."""
+        wanted = (
+            (incident.id, name)
+            for incident in self.open.values()
+            for name in incident.troubled[:_EXPLAINED_AN_INCIDENT]
+            if name not in incident.attributions and name in situation.compliance
+            if situation.compliance[name].alert
+        )
+        for number, name in list(islice(wanted, _EXPLAINED_A_STEP)):
+            explained, incident = outlook.explain(name), self.open[number]
+            ranked = dict(sorted(explained.values.items(), key=lambda item: -item[1]))
+            attribution = Attribution(baseline=explained.baseline, risk=explained.risk, values=ranked)
+            self.open[number] = incident.but(attributions=incident.attributions | {name: attribution})
 
     def _revise(self, incident: Incident, cause: Cause, acted_on: bool) -> Incident:
         """A firmer kind of cause takes over at once; any other rival has to persist."""
@@ -136,34 +176,25 @@ class Tracker:
         return incident.but(state=IncidentState.RESOLVED, resolved_at=moment(situation.now), urgency=None)
 
 
-def _with_members(
-    incident: Incident, members: list[str], situation: Situation, explain: Callable[[str], Explanation]
-) -> Incident:
-    cause = incident.cause
-    victims = {
-        *incident.troubled,
-        *([*incident.victims, *crossing(cause.hop, situation)] if cause.hop else ()),
-    }
-    attributions = dict(incident.attributions)
-    for name in members:
-        if situation.compliance[name].alert and name not in attributions:
-            explained = explain(name)
-            ranked = dict(sorted(explained.values.items(), key=lambda item: -item[1]))
-            attributions[name] = Attribution(baseline=explained.baseline, risk=explained.risk, values=ranked)
+def _with_members(incident: Incident, members: list[str], situation: Situation) -> Incident:
+    cause, victims = incident.cause, set(incident.troubled)
+    if cause.hop:
+        victims.update(
+            incident.victims, (n for n in crossing(cause.hop, situation) if n not in situation.suspended)
+        )
     violated = any(situation.compliance[name].state is State.VIOLATED for name in members)
     return incident.but(
         victims=sorted(victims - {cause.name} if cause.kind is CauseKind.INTENT else victims),
-        attributions=attributions,
         violated_at=incident.violated_at or (moment(situation.now) if violated else None),
     )
 
 
 def _is_quiet(name: str, incident: Incident, situation: Situation) -> bool:
     """Missing data never closes an incident."""
-    if name not in situation.config.intents:
+    if name not in situation.config.intents or name in situation.suspended:
         return True
     compliance = situation.compliance[name]
-    blind = situation.is_forecast(name) and situation.forecast and situation.forecast.blind
+    blind = (forecast := situation.forecast_of(name)) and forecast.blind
     if compliance.alert or (blind and not incident.violated_at):
         return False
     return compliance.state is State.COMPLIANT or not situation.config.intents[name].objective
@@ -171,11 +202,10 @@ def _is_quiet(name: str, incident: Incident, situation: Situation) -> bool:
 
 def _urgency(incident: Incident, situation: Situation) -> Urgency | None:
     """Of the intent that will fail first, among those that have not failed yet."""
-    forecasts = situation.forecast.intents if situation.forecast else {}
     ranges = [
         (each.time_to_failure, each.stage)
         for name in incident.troubled
-        if (each := forecasts.get(name)) and each.alert and each.time_to_failure and each.stage
+        if (each := situation.forecast_of(name)) and each.alert and each.time_to_failure and each.stage
         if situation.compliance[name].state is not State.VIOLATED
     ]
     if not ranges:

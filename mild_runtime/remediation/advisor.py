@@ -35,6 +35,8 @@ def advise(
         )
     if why := guards.cannot_act(situation):
         raise NoPlan(f"Nothing is suggested: {why}.")
+    if why := guards.too_early(incident, situation, policy):
+        raise NoPlan(f"Nothing is suggested yet: {why}.")
     reasons = [] if cause.kind is CauseKind.LINK else [_NOT_THE_NETWORK]
     for action in actions:
         try:

@@ -1,7 +1,11 @@
 """Checks between a plan and the switches. Each gives its reason for refusing, and none fails open."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
+import numpy as np
+
+from mild_runtime.incidents.incident import Incident
+from mild_runtime.intents.compliance import State
 from mild_runtime.intents.config import Mode
 from mild_runtime.network.routes import has_its_host, why_cut
 from mild_runtime.remediation.policy import Policy
@@ -20,6 +24,24 @@ def cannot_act(situation: Situation) -> str | None:
     if situation.hands_off:
         return "network.forwarding is not set, and another app forwards the traffic"
     return None
+
+
+def too_early(incident: Incident, situation: Situation, policy: Policy) -> str | None:
+    """Most rises level off, and waiting is the only way to tell. A site model's alert is its last word."""
+    for name in incident.troubled:
+        compliance, forecast = situation.compliance.get(name), situation.forecast_of(name)
+        if not compliance or not compliance.troubled:
+            continue
+        if compliance.state is State.VIOLATED or not forecast or not forecast.within:
+            return None
+        if 100 * chance_within(forecast.within, policy.lead_steps) >= policy.confidence:
+            return None
+    return f"a failure within {policy.lead_steps} steps is less than {policy.confidence:g}% likely"
+
+
+def chance_within(by_horizon: Mapping[int, float], steps: int) -> float:
+    horizons = sorted(by_horizon)
+    return float(np.interp(steps, horizons, [by_horizon[each] for each in horizons]))
 
 
 def not_now(situation: Situation) -> str | None:

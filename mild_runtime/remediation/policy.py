@@ -61,6 +61,9 @@ class Policy(Section):
     """Switches, and links by either end, that no detour takes."""
     headroom: float = Field(20, ge=0, le=90)
     """The percentage of a link's capacity that a plan leaves free."""
+    lead_steps: int = Field(12, ge=1)
+    confidence: float = Field(50, ge=0, le=100)
+    """The general model's warning brings a suggestion once a failure within `lead_steps` is this likely."""
     expire_after: Duration = 900.0
     verify_steps: int = Field(30, ge=10)
     release_steps: int = Field(60, ge=1)

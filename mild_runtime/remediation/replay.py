@@ -3,9 +3,12 @@
 import zlib
 from dataclasses import replace
 
-from mild_runtime.forecast.forecaster import Forecaster
+from mild_runtime.errors import InputError
+from mild_runtime.forecast.forecaster import Forecast
+from mild_runtime.forecast.outlook import Outlook
 from mild_runtime.incidents.causes import find_cause
 from mild_runtime.incidents.incident import Cause, Incident
+from mild_runtime.incidents.relations import Relations
 from mild_runtime.intents.compliance import Compliance
 from mild_runtime.intents.settings import Settings
 from mild_runtime.network.classes import Classes
@@ -21,15 +24,13 @@ from mild_runtime.telemetry.link_health import HopHealth
 from mild_runtime.telemetry.reading import Reading
 from mild_runtime.telemetry.sample import Sample
 
-WINDOW_STEPS = 1000
-"""Far longer than the model's features and smoothing remember."""
+_MAX_RECOMPUTED = 20
 
 
 class Inputs(Record):
     settings_digest: str
     now: float
-    window: list[list[float | None]]
-    """The model's KPIs, a row a step, the last being the step of the decision."""
+    forecast: Forecast | None
     kpis: dict[str, Reading]
     compliance: dict[str, Compliance]
     network: Snapshot
@@ -55,7 +56,7 @@ class Replayed(Record):
 def record_inputs(
     settings: Settings,
     situation: Situation,
-    window: list[list[float | None]],
+    outlook: Outlook | None,
     incident: Incident,
     others: list[Remediation],
 ) -> bytes:
@@ -66,7 +67,7 @@ def record_inputs(
     inputs = Inputs.model_construct(
         settings_digest=settings.digest,
         now=situation.now,
-        window=window,
+        forecast=situation.forecast,
         kpis=sample.kpis,
         compliance=situation.compliance,
         network=situation.network.snapshot(),
@@ -87,12 +88,11 @@ def read_inputs(stored: bytes) -> Inputs:
 
 def replay(remediation: Remediation, inputs: Inputs, settings: Settings) -> Replayed:
     changed = settings.digest != inputs.settings_digest
-    bundle = settings.bundle
-    other_model = bool(inputs.window) and (not bundle or len(inputs.window[0]) != len(bundle.manifest.kpis))
-    if other_model or inputs.compliance.keys() != settings.config.intents.keys():
+    try:
+        situation = _situation(inputs, settings)
+    except InputError:
         summary = "The intents or the model are no longer those that it was decided with."
         return Replayed(same=False, settings_changed=True, alerting=[], cause=None, summary=summary)
-    situation = _situation(inputs, settings)
     alerting = [name for name, each in situation.compliance.items() if each.alert]
     paths = {name: situation.routes.ports_of(name) for name in settings.config.intents}
     causes = [
@@ -119,20 +119,17 @@ def replay(remediation: Remediation, inputs: Inputs, settings: Settings) -> Repl
 
 
 def _situation(inputs: Inputs, settings: Settings) -> Situation:
-    forecast = None
-    if settings.bundle:
-        forecaster = Forecaster(settings.bundle)
-        for row in inputs.window:
-            named = zip(forecaster.manifest.kpis, row, strict=True)
-            forecast = forecaster.step({kpi: value for kpi, value in named if value is not None})
-    alerts = {name: each.alert for name, each in forecast.intents.items()} if forecast else {}
+    config = settings.config
+    if inputs.compliance.keys() != config.intents.keys():
+        raise InputError("the intents have changed")
+    alerts = {name: each.alert for name, each in inputs.compliance.items()}
     compliance = {
-        name: replace(each, alert=alerts.get(name, False)) for name, each in inputs.compliance.items()
+        name: replace(each, alert=alerts.get(name, each.alert)) for name, each in inputs.compliance.items()
     }
-    network, classes = Network(settings.description, inputs.network, inputs.now), Classes(settings.config)
+    network, classes = Network(settings.description, inputs.network, inputs.now), Classes(config)
     network.set_drained(*inputs.drained)
     known = {route.key: route.hops for route in inputs.external_routes or ()}
     external = None if inputs.external_routes is None else lambda route: known.get(route.key)
-    routes = Routes(network, classes, Paths(network), inputs.detours, external)
+    relations = Relations(config, Routes(network, classes, Paths(network), inputs.detours, external))
     sample = Sample(inputs.now, inputs.kpis, dict(inputs.health), dict(inputs.offered))
-    return Situation(inputs.now, settings.config, network, classes, routes, sample, compliance, forecast)
+    return Situation(inputs.now, config, network, classes, relations, sample, compliance, inputs.forecast)

@@ -34,7 +34,7 @@ def plan_reroute(hop: Endpoint, situation: Situation, policy: Policy, chosen: st
     candidates = [
         name
         for name in crossing(hop, situation)
-        if (name == chosen if chosen else intents[name].objective or situation.is_forecast(name))
+        if (name == chosen if chosen else intents[name].objective or situation.forecast_of(name))
     ]
     candidates.sort(key=lambda name: (not situation.compliance[name].troubled, -intents[name].priority))
     draft = _Draft(hop, frozenset(unfit), situation, policy)

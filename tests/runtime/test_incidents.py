@@ -45,12 +45,54 @@ def test_a_co_drift_from_the_cpu_is_one_incident_and_no_network_action(operate):
     assert site.get("remediations") == []
 
 
-def test_an_intent_that_no_model_covers_says_so(operate):
+def test_the_general_model_covers_what_the_site_model_does_not(operate):
     extra = {"objective": "path_loss < 1", "traffic": {"from": "10.0.0.1", "to": "10.0.0.52"}}
     site = operate(model="edge_cloud", edit=lambda config: config["intents"].update({"a/b c": extra}))
-    assert site.get("intents/api")["forecast"]["risk"] >= 0
-    uncovered = site.get("intents/a/b c")
-    assert uncovered["state"] == "compliant" and "no model covers" in uncovered["no_forecast"]
+    models = {name: each.model for name, each in site.assurance.situation().forecast.intents.items()}
+    assert models == {"a/b c": "general", "api": "site", "analytics": "site", "telemetry": "site"}
+
+
+def test_the_general_model_brings_a_suggestion_before_the_failure_and_after_its_warning(operate):
+    site = operate(model=None)
+    site.inject("cross_traffic", ramp=90)
+    (incident,) = site.until(site.incidents)
+    assert site.get("remediations") == []
+    suggestion = site.suggestion()
+    assert (suggestion["incident_id"], suggestion["action"]) == (incident["id"], "reroute")
+    assert site.incidents()[0]["violated_at"] is None
+    site.run(20)
+    assert site.get(f"remediations/{suggestion['id']}/replay")["same"]
+
+
+def test_faults_of_unrelated_intents_have_separate_causes(operate):
+    def unrelate(config):
+        config["intents"] = {
+            name: {"objective": each["objective"]} for name, each in config["intents"].items()
+        }
+        del config["intents"]["analytics"]
+
+    site = operate(model=None, edit=unrelate)
+    site.inject("slow_api")
+    site.inject("slow_ingest")
+    site.until(lambda: all(each["state"] == "violated" for each in site.get("intents")))
+    causes = [(each["cause"]["name"], each["victims"]) for each in site.get("incidents?state=open")]
+    assert sorted(causes) == [("api", []), ("telemetry", [])]
+
+
+def test_a_fault_that_hid_behind_a_bad_link_gets_its_own_incident(operate):
+    site = operate(mode="auto")
+    site.inject("cross_traffic", ramp=5)
+    site.inject("slow_ingest", size=1.15, ramp=5)
+    site.until(lambda: len(site.incidents()) == 2)
+    causes = [(each["cause"]["kind"], each["cause"]["name"]) for each in site.incidents()]
+    assert causes == [("intent", "telemetry"), ("link", "s1:1-s2:1")]
+
+
+def test_a_suspended_intent_is_no_victim(operate):
+    site = operate()
+    assert site.call("POST", "intents/telemetry/suspend").status_code == 200
+    site.inject("cross_traffic", ramp=5)
+    assert site.until(site.incidents)[0]["victims"] == ["analytics", "api"]
 
 
 def test_a_load_that_breaks_nothing_is_no_incident(operate):
