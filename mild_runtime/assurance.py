@@ -156,7 +156,7 @@ class Assurance:
             self.sampler.prober.receive(*probe, end, now)
             return True
         if self.fabric.hands_off and (sender := frames.read_ryu_lldp(frame)):
-            self.network.hear(sender, end, now)
+            self.network.hear_claim(sender, end, now)
         elif port and port.up and port.role is not Role.LINK and (sighting := frames.read_sender(frame)):
             if (known := self.network.hosts.get(sighting.key)) and known.at != end:
                 self.sampler.prober.sweep_soon(end.dpid)
@@ -197,6 +197,7 @@ class Assurance:
                 self._decide()
             finally:
                 _call_each(self.observers, self.situation())
+                self.sampler.end_step()
 
     def _decide(self) -> None:
         acted_on = {each.incident_id for each in self.desk.live.values() if each.approved_at}

@@ -75,4 +75,6 @@ class WorldSampler(Sampler):
         for hop, tallies in self._direct.counted().items():
             offered[hop] = {traffic: tally.rate for traffic, (_, tally) in tallies.items()}
         health = self._links.measure(self, offered, self.prober.histories, now)
-        return Sample(now, self._path_kpis(health) | self._services.read(), health, offered)
+        return Sample(
+            now, self._path_kpis(health) | self._rate_kpis(offered) | self._services.read(), health, offered
+        )
