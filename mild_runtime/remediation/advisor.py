@@ -1,15 +1,24 @@
 """From an incident to a proposal: the policy picks the actions, and the first that can be planned wins."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from mild_runtime.incidents.incident import Cause, CauseKind, Incident
 from mild_runtime.remediation import guards
 from mild_runtime.remediation.limit import plan_admit, plan_limit
 from mild_runtime.remediation.policy import Action, Policy
-from mild_runtime.remediation.remediation import NEXT_STAGES, NoPlan, Proposal, Remediation, Stage, Verdict
+from mild_runtime.remediation.remediation import (
+    IN_FORCE,
+    NEXT_STAGES,
+    NoPlan,
+    Proposal,
+    Remediation,
+    Stage,
+    Verdict,
+)
 from mild_runtime.remediation.reroute import plan_reroute
 from mild_runtime.situation import Situation
 from mild_runtime.telemetry.link_health import Condition
+from mild_runtime.units import format_rate
 
 _NOT_THE_NETWORK = "No network action will help: no link on the paths shows congestion, loss or delay."
 
@@ -28,7 +37,7 @@ def advise(
         return None
     actions = policy.actions_for(incident.but(cause=cause))
     if cause.kind is not CauseKind.LINK and not actions:
-        raise NoPlan(_NOT_THE_NETWORK)
+        raise NoPlan(next(_own_meters(incident, situation, live), _NOT_THE_NETWORK))
     if cause.condition is Condition.DOWN and not actions:
         raise NoPlan(
             "The link is down. Traffic goes round it, without approval, wherever another path exists."
@@ -54,6 +63,20 @@ def is_in_hand(incident: Incident, cause: Cause, remediations: Iterable[Remediat
     return any(
         each.state in NEXT_STAGES and each.verdict is None for each in _for(incident, cause, remediations)
     )
+
+
+def _own_meters(incident: Incident, situation: Situation, live: Iterable[Remediation]) -> Iterator[str]:
+    """A link looks healthy while our own meter drops what is sent onto it."""
+    for each in live:
+        if (
+            each.state in IN_FORCE
+            and each.plan.limits
+            and not set(each.touched).isdisjoint(incident.troubled)
+        ):
+            yield f"No link is at fault, but remediation {each.id} is in force: {each.summary}."
+    for name in incident.troubled:
+        if (intent := situation.config.intents.get(name)) and intent.cap:
+            yield f"No link is at fault, but {name} has a cap of {format_rate(intent.cap)}."
 
 
 def _for(incident: Incident, cause: Cause, remediations: Iterable[Remediation]) -> list[Remediation]:

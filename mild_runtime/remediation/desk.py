@@ -249,6 +249,8 @@ class Desk:
                 self._keep(remediation.but(verdict=verdict, reason=why), CONTROLLER, f"{verdict}: {why}")
             else:
                 self._undo(remediation.but(verdict=verdict), Stage.ROLLED_BACK, CONTROLLER, why)
+        elif successor := guards.replacement(remediation, self.live.values()):
+            self._undo(remediation, Stage.RELEASED, CONTROLLER, f"remediation {successor.id} replaces it")
         elif remediation.incident_id and watch.is_needless(remediation, situation):
             self._undo(remediation, Stage.RELEASED, CONTROLLER, "its cause has gone")
 

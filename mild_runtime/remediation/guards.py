@@ -9,7 +9,7 @@ from mild_runtime.intents.compliance import State
 from mild_runtime.intents.config import Mode
 from mild_runtime.network.routes import has_its_host, why_cut
 from mild_runtime.remediation.policy import Policy
-from mild_runtime.remediation.remediation import IN_FORCE, Plan, Proposal, Remediation, Stage
+from mild_runtime.remediation.remediation import IN_FORCE, Plan, Proposal, Remediation, Stage, Verdict
 from mild_runtime.remediation.reroute import reroute_objection, why_not_ours_to_move
 from mild_runtime.situation import Situation
 
@@ -108,6 +108,14 @@ def why_void(plan: Plan, situation: Situation) -> str | None:
         return "its switch has no meters, or refused one"
     broken = (why_cut(each, situation.network) for each in left)
     return why_not_ours_to_move(plan.classes, situation) or next(filter(None, broken), None)
+
+
+def replacement(remediation: Remediation, others: Iterable[Remediation]) -> Remediation | None:
+    """A later detour that has helped, for all the same traffic. Its release must not bring this one back."""
+    own = {each.key for each in remediation.plan.detours}
+    later = (each for each in others if own and each.id > remediation.id and each.state is Stage.APPLIED)
+    helped = (each for each in later if each.verdict is Verdict.HELPED)
+    return next((each for each in helped if own <= {detour.key for detour in each.plan.detours}), None)
 
 
 def needs_a_person(

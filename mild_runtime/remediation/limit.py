@@ -81,8 +81,11 @@ def plan_chosen_limit(name: str, end: Endpoint, rate: float, situation: Situatio
     if hop is None:
         raise NoPlan(f"the traffic of {name} does not cross that link")
     _require_meters(hop, situation)
-    if rate < (floor := max(_floor(traffic, 0, situation), _LEAST_RATE)):
-        raise NoPlan(f"{name} may not be held below {format_rate(floor)}")
+    capacity = situation.sample.health_of(hop).capacity
+    if rate < (floor := max(_floor(traffic, capacity or 0, situation), _LEAST_RATE)):
+        raise NoPlan(f"{name} may not be held below {format_rate(floor)}; `needs` or `floor` sets that")
+    if capacity and rate >= capacity:
+        raise NoPlan(f"the link carries only {format_rate(capacity)}, so that would limit nothing")
     offered = situation.sample.offered.get(hop, {}).get(traffic.id, 0)
     return Proposal(
         action=Action.LIMIT,
@@ -90,9 +93,7 @@ def plan_chosen_limit(name: str, end: Endpoint, rate: float, situation: Situatio
         intents=[],
         touched=sorted(traffic.intents),
         loads=load_changes({hop: min(0, rate - offered)}, situation),
-        plan=Plan(
-            hop=hop, capacity=situation.sample.health_of(hop).capacity, limits=[Limit(traffic.id, hop, rate)]
-        ),
+        plan=Plan(hop=hop, capacity=capacity, limits=[Limit(traffic.id, hop, rate)]),
     )
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from statistics import fmean
 
+from mild_runtime.incidents.causes import crossing
 from mild_runtime.intents.compliance import State
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.graph import LinkState
@@ -149,6 +150,10 @@ def _is_to_blame(remediation: Remediation, added: set[Endpoint], intent: str, si
     if remediation.action is Action.ADMIT:
         return intent in remediation.touched
     routes, health = situation.routes, situation.sample.health_of
+    if remediation.plan.limits and not remediation.incident_id and intent in remediation.touched:
+        # As with a suggested limit, an intent may be given up only for one of higher priority.
+        intents, sharing = situation.config.intents, crossing(remediation.plan.hop, situation)
+        return all(intents[name].priority <= intents[intent].priority for name in sharing)
     if not (shared := added & routes.hops_of(intent)):
         return False
     if objective := situation.config.path_objective(intent):
