@@ -106,13 +106,14 @@ def overlap(one: Match, other: Match) -> bool:
 
 
 def _best(tables: Tables, table: int, fields: Packet) -> FlowKey | None:
-    fitting = (
-        key
-        for key in tables.flows
-        if key.table == table
-        and all(name not in fields or _agree(value, fields[name]) for name, value in key.match)
-    )
-    best = max(fitting, key=lambda key: key.priority, default=None)
+    best, highest = None, -1
+    for key in tables.flows:
+        if key.table == table and key.priority > highest:
+            for name, value in key.match:
+                if (own := fields.get(name, value)) != value and not _agree(value, own):
+                    break
+            else:
+                best, highest = key, key.priority
     if best and any(name not in fields for name, _ in best.match):
         raise Untraceable("the path depends on a field that the traffic's declaration leaves open")
     return best
