@@ -65,7 +65,7 @@ def closed_loop(
     plan = (_ground(abilene, topology), scenarios, numbers, tuned_arms(_site_model(model)))
     runs = []
     with ExitStack() as stack:
-        pool = ThreadPoolExecutor(jobs or os.cpu_count()) if lab else _processes(jobs)
+        pool = ThreadPoolExecutor(jobs or os.cpu_count()) if lab else processes(jobs)
         stack.callback(pool.shutdown, cancel_futures=True)
         try:
             for run in played_runs(*plan, pool, run_in_lab) if lab else simulated_runs(*plan, pool):
@@ -113,7 +113,7 @@ def tune(
     from mild_lab.bench.tuning import Tuner, histories
 
     arms = [arm for arm in tuned_arms(_site_model(model)) if arm.acts]
-    with _processes(jobs) as pool:
+    with processes(jobs) as pool:
         tuner = Tuner(histories(seeds, pool))
     best = {arm.name: tuner.tune(arm, lambda line: print(line, file=sys.stderr)) for arm in arms}
     print(json.dumps(best, indent=2))
@@ -162,7 +162,7 @@ def _site_model(name: str | None) -> Path | None:
     return locate(name, "models") if name else None
 
 
-def _processes(jobs: int | None) -> Executor:
+def processes(jobs: int | None) -> Executor:
     # Not forked: onnxruntime's threads would not come along.
     return ProcessPoolExecutor(jobs, get_context("spawn"))
 
