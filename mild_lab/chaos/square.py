@@ -5,8 +5,10 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from signal import SIGUSR1
 from typing import Any
 
+from mild_lab.errors import LabError
 from mild_lab.machine.namespace import Process
 from mild_lab.testbed import Testbed
 from mild_lab.waiting import wait_for
@@ -72,18 +74,21 @@ class Controller:
         return status, text
 
     def get(self, path: str) -> Any:
-        return json.loads(self.ask("GET", f"/api/v1/{path}")[1])
+        status, text = self.ask("GET", f"/api/v1/{path}")
+        if not status:
+            raise LabError(f"the controller does not answer; see {self.process.log}")
+        return json.loads(text)
 
     def wait_until_ready(self) -> None:
         wait_for(lambda: self.ask("GET", "/readyz")[0] == 200, f"readiness; see {self.process.log}", 90, 0.2)
 
-    def plan_reroute(self) -> int:
-        def planned() -> int | None:
-            asked = {"action": "reroute", "traffic": "web", "link": "s1:1"}
-            status, text = self.ask("POST", "/api/v1/remediations", asked)
-            return json.loads(text)["id"] if status == 201 else None
+    def try_to_plan(self) -> int | None:
+        asked = {"action": "reroute", "traffic": "web", "link": "s1:1"}
+        status, text = self.ask("POST", "/api/v1/remediations", asked)
+        return json.loads(text)["id"] if status == 201 else None
 
-        return wait_for(planned, "a plan", 60, 0.2)
+    def plan_reroute(self) -> int:
+        return wait_for(self.try_to_plan, "a plan", 60, 0.2)
 
     def act(self, number: int, verb: str) -> int:
         return self.ask("POST", f"/api/v1/remediations/{number}/{verb}")[0]
@@ -93,6 +98,14 @@ class Controller:
         self._sprung.write_text("")
         self._trap.write_text(f"{signal:d} {moment}")
         return self._bed.spawn(self._request("POST", f"/api/v1/remediations/{number}/{verb}"), name="request")
+
+    def was_trapped(self) -> bool:
+        return bool(self._sprung.read_text())
+
+    def set_clock_ahead(self, seconds: float) -> None:
+        """Its own idea of the time, now and after a restart. The machine's clock is left alone."""
+        self._trap.with_suffix(".clock").write_text(str(seconds))
+        self.process.send_signal(SIGUSR1)
 
     def wait_until_trapped(self) -> float:
         """When that was, on the monotonic clock."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from mild_lab.chaos.postgres import running_postgres
 from mild_lab.chaos.square import Controller, connect, introduce_hosts, rules, square
@@ -16,8 +17,7 @@ from mild_lab.waiting import wait_for
 _SIGNALS = {"kill": signal.SIGKILL, "pause": signal.SIGSTOP}
 
 
-@dataclass(frozen=True)
-class Blow:
+class Blow(NamedTuple):
     how: str
     """`kill` or `pause`."""
     verb: str

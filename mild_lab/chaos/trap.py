@@ -1,9 +1,11 @@
 """Loaded by `ryu-manager` beside the app, this has a real controller signal itself in the middle of a change.
 
 A file named by MILD_TRAP, with a signal's number and a moment's, arms it for the next approval or rollback.
+SIGUSR1 sets its clock ahead by the seconds in the `.clock` file beside that one.
 """
 
 import os
+import signal
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -51,5 +53,17 @@ def _set(orders: Path) -> None:
     Election.keep = lambda self: tripwire.armed or keep(self)  # type: ignore[method-assign]
 
 
+def _skew_clock(file: Path) -> None:
+    true_time = time.time
+
+    def read(*_: object) -> None:
+        ahead = float(file.read_text()) if file.exists() else 0
+        time.time = lambda: true_time() + ahead
+
+    read()
+    signal.signal(signal.SIGUSR1, read)
+
+
 if "MILD_TRAP" in os.environ:
     _set(Path(os.environ["MILD_TRAP"]))
+    _skew_clock(Path(os.environ["MILD_TRAP"]).with_suffix(".clock"))
