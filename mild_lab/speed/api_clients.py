@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from http.client import HTTPConnection, HTTPResponse
 from typing import Any, NamedTuple
@@ -15,12 +15,17 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from mild_lab.errors import LabError
+from mild_lab.waiting import wait_for
 from mild_runtime.records import moment
 
 _SILENCES = 100
 _MEAN_PAUSE_S = 0.01
 _ROUNDS_OF_OTHERS = 5
 _REROUTE = {"action": "reroute", "traffic": "i0", "link": "s1:1"}
+
+
+class _Refused(LabError):
+    pass
 
 
 class Target(NamedTuple):
@@ -40,7 +45,8 @@ class _Client:
         self._connection.request(method or "GET", f"{self._url.path}/{path}", content, self._headers)
         answer = self._connection.getresponse()
         if answer.status >= 300:
-            raise LabError(f"{call} gave {answer.status}: {answer.read().decode()}")
+            kind = _Refused if answer.status == 409 else LabError
+            raise kind(f"{call} gave {answer.status}: {answer.read().decode()}")
         return answer
 
     def read(self, call: str, body: object = None) -> bytes:
@@ -130,16 +136,23 @@ def time_others(ours: Target) -> dict[str, dict[str, float]]:
         with watch.timing(name or path):
             return client.read(path, body)
 
+    def reroute() -> bool:
+        """It is refused while a link's health is unknown, as it can be on a busy machine."""
+        with suppress(_Refused):
+            call("POST remediations", _REROUTE | {"dry_run": True}, "POST remediations, a dry run")
+            asked = json.loads(call("POST remediations", _REROUTE))
+            for verb in ("approve", "rollback"):
+                call(f"POST remediations/{asked['id']}/{verb}", name=f"POST remediations/ID/{verb}")
+            return True
+        return False
+
     spec = {"objective": "path_loss < 50", "traffic": {"from": "10.0.0.50", "to": "10.0.0.52"}}
     for number in range(_ROUNDS_OF_OTHERS):
         for path in ("kpis", "findings", "preflight", "config", "intents/i7/rules", "audit.jsonl"):
             call(path)
         call("POST silences", _silence(number))
         call("POST tokens", {"name": f"t{number}", "role": "viewer"})
-        call("POST remediations", _REROUTE | {"dry_run": True}, "POST remediations, a dry run")
-        asked = json.loads(call("POST remediations", _REROUTE))
-        for verb in ("approve", "rollback"):
-            call(f"POST remediations/{asked['id']}/{verb}", name=f"POST remediations/ID/{verb}")
+        wait_for(reroute, "a reroute to be accepted", timeout=120, every=1)
         call("POST intents/new/preview", spec)
         call("PUT intents/new", spec)
         call("DELETE intents/new")

@@ -61,7 +61,7 @@ class Tokens:
         self, name: str, role: Role, expires_at: datetime | None, actor: str, now: float
     ) -> tuple[Token, str]:
         """With its secret, which cannot be had again."""
-        if name.lower() in (FIRST_TOKEN, CONTROLLER, *(token.name.lower() for token in self)):
+        if name.lower() in (FIRST_TOKEN, CONTROLLER, "sighup", *(token.name.lower() for token in self)):
             raise Refused(f"the name {name!r} is taken")
         if expires_at and expires_at.timestamp() <= now:
             raise InputError("expires_at must be in the future")

@@ -1,9 +1,11 @@
 """Silences, with Alertmanager's fields. They mute notifications and change nothing else."""
 
+import math
+from collections import defaultdict
 from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, Self
 from uuid import uuid4
 
@@ -22,6 +24,7 @@ KEPT_S = 5 * 86400
 """How long an expired silence stays listed."""
 CAMEL_CASE = ConfigDict(alias_generator=to_camel, populate_by_name=True, extra="forbid")
 
+_REMEMBERED = 50_000
 _RE2_OPTIONS = re2.Options()
 _RE2_OPTIONS.log_errors = False
 _RE2_OPTIONS.max_mem = 1 << 17
@@ -60,12 +63,13 @@ class Matcher(Record):
         found = self._pattern.fullmatch(value) is not None if self.is_regex else value == self.value
         return found == self.is_equal
 
+    @property
+    def names_violations(self) -> bool:
+        return self.name == "kind" and self.is_equal and "violation" in self.value.strip("()").split("|")
+
     def __str__(self) -> str:
         sign = {(False, True): "=", (False, False): "!=", (True, True): "=~", (True, False): "!~"}
         return f"{self.name}{sign[self.is_regex, self.is_equal]}{self.value!r}"
-
-
-_VIOLATIONS = Matcher(name="kind", value="violation")
 
 
 class Silence(Record):
@@ -80,14 +84,14 @@ class Silence(Record):
     comment: str
 
     def state(self, now: float) -> SilenceState:
-        time = moment(now)
-        if time >= self.ends_at:
+        time = round(now, 3)
+        if time >= self.ends_at.timestamp():
             return SilenceState.EXPIRED
-        return SilenceState.ACTIVE if time >= self.starts_at else SilenceState.PENDING
+        return SilenceState.ACTIVE if time >= self.starts_at.timestamp() else SilenceState.PENDING
 
     def fits(self, labels: Mapping[str, str]) -> bool:
         """A violation has to be named outright, so that muting a forecast never hides one."""
-        if _VIOLATIONS.fits(labels) and _VIOLATIONS not in self.matchers:
+        if labels.get("kind") == "violation" and not any(each.names_violations for each in self.matchers):
             return False
         return all(matcher.fits(labels) for matcher in self.matchers)
 
@@ -96,10 +100,30 @@ class _Stored(Record):
     silences: list[Silence] = []
 
 
+class _Active:
+    """The silences that are active for a stretch of time. Every alert is held against them at every step."""
+
+    def __init__(self, silences: list[Silence], now: float) -> None:
+        edges = [time.timestamp() for each in silences for time in (each.starts_at, each.ends_at)]
+        self.since, self.until = now, min((edge for edge in edges if edge > now), default=math.inf)
+        self.mutes = lru_cache(_REMEMBERED)(self._mutes)
+        self._by_intent: dict[str | None, list[Silence]] = defaultdict(list)
+        for silence in (each for each in silences if each.state(now) is SilenceState.ACTIVE):
+            exact = (each for each in silence.matchers if each.is_equal and not each.is_regex)
+            self._by_intent[next((each.value for each in exact if each.name == "intent"), None)].append(
+                silence
+            )
+
+    def _mutes(self, **labels: str) -> list[str]:
+        candidates = self._by_intent.get(labels.get("intent", ""), []) + self._by_intent[None]
+        return [each.id for each in candidates if each.fits(labels)]
+
+
 class Silences:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._silences = _Stored.model_validate_json(store.fact("silences") or "{}").silences
+        self._active: _Active | None = None
 
     def listed(self, now: float, state: SilenceState | None = None) -> list[Silence]:
         """Newest first."""
@@ -114,7 +138,10 @@ class Silences:
 
     def mutes(self, labels: Mapping[str, str], now: float) -> list[str]:
         """The ids of the active silences that fit."""
-        return [each.id for each in self.listed(now, SilenceState.ACTIVE) if each.fits(labels)]
+        now = round(now, 3)
+        if not (self._active and self._active.since <= now < self._active.until):
+            self._active = _Active(self._silences, now)
+        return self._active.mutes(**labels)
 
     def of_incident(self, incident: Incident, now: float) -> list[str]:
         """An incident is muted only if each of its troubled intents is."""
@@ -174,9 +201,11 @@ class Silences:
 
     def _save(self, silence: Silence, event: str, actor: str, now: float) -> None:
         silences = [silence, *(each for each in self.listed(now) if each.id != silence.id)]
-        surplus = [each.id for each in silences if each.state(now) is SilenceState.EXPIRED][MAX_SILENCES:]
+        surplus = set(
+            [each.id for each in silences if each.state(now) is SilenceState.EXPIRED][MAX_SILENCES:]
+        )
         silences = [each for each in silences if each.id not in surplus]
         note = f"{', '.join(map(str, silence.matchers))} until {silence.ends_at:%F %T %Z}"
         fact = ("silences", _Stored(silences=silences).model_dump_json())
         self._store.note(now, actor, f"silence {silence.id}", event, note, fact)
-        self._silences = silences
+        self._silences, self._active = silences, None

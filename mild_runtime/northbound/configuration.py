@@ -16,7 +16,7 @@ from mild_runtime.records import Record
 
 LOG = logging.getLogger(__name__)
 
-_URL = re.compile(r"\b(\w+://)[^\s'\"]+")
+_URL = re.compile(r"\b(\w+:/+)[^/\s][^\s'\"]*")
 
 
 class KpiView(Record):

@@ -45,14 +45,14 @@ class Problem(Record):
 
 
 def report_problems(app: APIFlask) -> None:
-    app.register_error_handler(NotFound, lambda error: _problem(404, str(error)))
-    app.register_error_handler(InputError, lambda error: _problem(422, str(error)))
-    app.register_error_handler(Refused, lambda error: _problem(409, str(error), suggestion=error.instead))
+    app.register_error_handler(NotFound, lambda error: problem(404, str(error)))
+    app.register_error_handler(InputError, lambda error: problem(422, str(error)))
+    app.register_error_handler(Refused, lambda error: problem(409, str(error), suggestion=error.instead))
 
     @app.errorhandler(SQLAlchemyError)
     def store_failed(error: SQLAlchemyError) -> Response:
         LOG.error("the database failed: %s", getattr(error, "orig", error))
-        return _problem(503, "the database cannot be used just now; the log says why")
+        return problem(503, "the database cannot be used just now; the log says why")
 
     @app.error_processor
     def http_error(error: HTTPError) -> Response:
@@ -72,10 +72,10 @@ def report_problems(app: APIFlask) -> None:
             detail = _DETAILS.get(status, detail)
         allowed = getattr(request.routing_exception, "valid_methods", None)
         headers = {"Allow": ", ".join(sorted(allowed))} if allowed and status == 405 else dict(error.headers)
-        return _problem(status, detail, headers, errors=faults or None)
+        return problem(status, detail, headers, errors=faults or None)
 
 
-def _problem(status: int, detail: str, headers: Mapping[str, Any] | None = None, **more: Any) -> Response:
-    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, **more)
-    absent = {name for name, value in problem if value is None}
-    return Response(problem.model_dump_json(exclude=absent), status, headers, mimetype=MEDIA_TYPE)
+def problem(status: int, detail: str, headers: Mapping[str, Any] | None = None, **more: Any) -> Response:
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, **more)
+    absent = {name for name, value in body if value is None}
+    return Response(body.model_dump_json(exclude=absent), status, headers, mimetype=MEDIA_TYPE)

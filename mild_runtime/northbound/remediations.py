@@ -15,6 +15,7 @@ from mild_runtime.remediation.desk import Refused
 from mild_runtime.remediation.remediation import Remediation, Stage
 from mild_runtime.remediation.replay import Inputs, Replayed, read_inputs, replay
 from mild_runtime.store import listing
+from mild_runtime.store.database import NotFound
 from mild_runtime.units import parse_rate
 
 _REFUSED: Any = {409: "It does not fit the remediation's state or the network's"}
@@ -42,6 +43,11 @@ class Remediations(Listing):
 def blueprint(assurance: Assurance) -> APIBlueprint:
     api = APIBlueprint("remediations", __name__)
     store, desk = assurance.store, assurance.desk
+
+    def inputs_of(id: int) -> Inputs:
+        if store.remediation(id).incident_id is None:
+            raise NotFound(f"remediation {id} was asked for by an operator, so it has no inputs")
+        return read_inputs(store.inputs(id))
 
     @api.get("/remediations")
     @api.input(RemediationQuery, location="query", arg_name="query")
@@ -103,12 +109,12 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
     @api.output(Inputs)
     def get_inputs(id: int) -> Inputs:
         """Everything that a suggestion was decided from."""
-        return read_inputs(store.inputs(store.remediation(id).id))
+        return inputs_of(id)
 
     @api.get("/remediations/<int:id>/replay")
     @api.output(Replayed)
     def get_replay(id: int) -> Replayed:
         """Decide again from the stored inputs. Nothing is sent to a switch."""
-        return replay(store.remediation(id), read_inputs(store.inputs(id)), assurance.settings)
+        return replay(store.remediation(id), inputs_of(id), assurance.settings)
 
     return api

@@ -1,13 +1,14 @@
 """Silences, as Alertmanager's API has them."""
 
 from apiflask import APIBlueprint
+from flask import Response
 from pydantic import Field
 
 from mild_runtime.access.tokens import Role
 from mild_runtime.assurance import Assurance
 from mild_runtime.incidents.silences import CAMEL_CASE, Matcher, Silence, SilenceState
 from mild_runtime.northbound.guard import actor, needs
-from mild_runtime.northbound.schemas import Listing, Request, Text, Time
+from mild_runtime.northbound.schemas import Listing, Request, Text, Time, page_of, with_fields
 from mild_runtime.records import Record
 
 
@@ -19,7 +20,7 @@ class NewSilence(Request):
     model_config = CAMEL_CASE
 
     matchers: list[Matcher] = Field(min_length=1, max_length=10)
-    """All have to fit. A violation is muted only if one of them is kind="violation"."""
+    """All have to fit. A violation is muted only if a matcher on `kind` spells out `violation`."""
     starts_at: Time | None = None
     """Now, if left out or past."""
     ends_at: Time
@@ -53,9 +54,14 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
     @api.get("/silences")
     @api.input(SilenceQuery, location="query", arg_name="query")
     @api.output(SilenceList)
-    def list_silences(query: SilenceQuery) -> SilenceList:
+    def list_silences(query: SilenceQuery) -> Response:
         """Silences, the last changed first. Expired ones stay for five days."""
-        return SilenceList(items=list(map(view, silences.listed(now(), query.state))))
+        time = now()
+        items = [
+            with_fields(each.model_dump_json(by_alias=True).encode(), {"status": {"state": each.state(time)}})
+            for each in silences.listed(time, query.state)
+        ]
+        return page_of(enumerate(items), len(items))
 
     @api.post("/silences")
     @api.input(NewSilence, arg_name="new")

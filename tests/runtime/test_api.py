@@ -8,6 +8,11 @@ import pytest
 
 from mild_runtime.access.rates import BURST, PER_SECOND, RateLimit
 from mild_runtime.northbound.api import create_api
+from mild_runtime.northbound.audit import AuditLog
+from mild_runtime.northbound.incidents import Incidents
+from mild_runtime.northbound.intents import Intents
+from mild_runtime.northbound.remediations import Remediations
+from mild_runtime.northbound.topology import Topology
 from mild_runtime.records import moment
 
 ROLES = ["viewer", "approver", "admin"]
@@ -105,6 +110,7 @@ def test_bad_requests_are_problems_that_name_their_fault(operate):
         ("GET", "incidents?limit=0", None, 422, "limit"),
         ("GET", "incidents?colour=red", None, 422, "colour"),
         ("GET", "audit?since=0001-01-01T00:00:00%2B10:00", None, 422, "since"),
+        ("GET", "intents?state=violated&state=at_risk", None, 422, "more than once"),
         ("POST", "intents", "{'name': 1}", 400, "not JSON"),
         ("POST", "intents", "[" * 100_000, 400, "not JSON"),
         ("POST", "intents", '{"name": "\\ud800"}', 400, "not JSON"),
@@ -149,20 +155,20 @@ def test_the_docs_page_loads_nothing_from_elsewhere(operate):
             assert answer.status_code == 200
 
 
-def test_a_manual_remediation_is_previewed_then_approved_like_any_other(operate):
-    site = operate()
-    before, asked = site.tables(), {"action": "reroute", "traffic": "api", "link": "s1:1"}
-    preview = site.call("POST", "remediations", json=asked | {"dry_run": True})
-    assert preview.status_code == 200 and "s4" in preview.json["paths"][0]["after"]
-    assert site.get("remediations") == []
-    kept = site.call("POST", "remediations", json=asked)
-    assert (kept.status_code, kept.json["rules"]) == (201, preview.json["rules"]) and site.tables() == before
-    assert site.act(kept.json, "approve").json["approved_by"] == "admin"
-    assert site.get("intents/api")["paths"] == [["s1", "s4", "s3"]]
-    assert any("in_port" in each["rule"] and each["switch"] == "s4" for each in site.get("intents/api/rules"))
-    site.act(kept.json, "rollback")
-    assert site.tables() == before
-    limit = {"action": "limit", "traffic": "backup", "link": "s1:1", "rate": "500kbit/s"}
-    assert site.call("POST", "remediations", json=limit).json["plan"]["limits"][0]["bits_per_second"] == 5e5
-    for wrong in ({"rate": None}, {"rate": "fast"}, {"traffic": "nobody"}, {"link": "s9:9"}):
-        assert site.call("POST", "remediations", json=limit | wrong).status_code == 422
+def test_lists_that_are_put_together_by_hand_have_exactly_their_documented_fields(operate):
+    site = operate(model="edge_cloud")
+    site.inject("cross_traffic", size=1.5, ramp=5)
+    site.suggestion()
+    lists = {"intents": Intents, "incidents": Incidents, "remediations": Remediations, "audit": AuditLog}
+    for path, model in (lists | {"topology": Topology}).items():
+        answer = site.call("GET", path)
+        assert answer.json.get("items", True)
+        assert model.model_validate_json(answer.data).model_dump(mode="json") == answer.json
+    assert all(each["forecast"] and each["drift"] for each in site.get("intents"))
+
+
+def test_a_decisions_inputs_hold_no_address_or_secret(operate):
+    site = operate(prometheus="http://me:hunter2@127.0.0.1:9090")
+    site.inject("cross_traffic", size=1.5, ramp=5)
+    inputs = site.call("GET", f"remediations/{site.suggestion()['id']}/inputs").text
+    assert "api_latency" in inputs and "hunter2" not in inputs and "http://" not in inputs

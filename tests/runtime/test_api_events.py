@@ -30,10 +30,16 @@ def test_a_silence_follows_its_timestamps_and_survives_a_restart(operate):
     assert made["matchers"] == [matcher | {"isRegex": False, "isEqual": True}]
     site.restart()
     path = f"silences/{made['id']}"
-    site.until(lambda: site.get("silences?state=active"))
+
+    def mutes():
+        return site.assurance.silences.mutes({"intent": "api"}, site.simulation.clock.now())
+
+    assert mutes() == []
+    assert site.until(lambda: site.get("silences?state=active")) == [site.get(path)]
+    assert mutes() == [made["id"]]
     assert silence(site, matcher, ends_in=3, path=path, method="PUT").status_code == 200
     site.run(4)
-    assert site.get(path)["status"]["state"] == "expired"
+    assert site.get(path)["status"]["state"] == "expired" and mutes() == []
     assert silence(site, matcher, path=path, method="PUT").status_code == 409
     site.simulation.clock.sleep(6 * 86400)
     assert site.get("silences") == []
@@ -63,7 +69,9 @@ def test_only_a_silence_that_names_violations_mutes_one(operate):
     site.inject("slow_api", size=3, ramp=0)
     (incident,) = site.until(lambda: [each for each in site.incidents() if each["violated_at"]])
     assert incident["silenced_by"] == []
-    named = silence(site, anything, {"name": "kind", "value": "violation"}).json["id"]
+    named = silence(site, anything, {"name": "kind", "value": "forecast|violation", "isRegex": True}).json[
+        "id"
+    ]
     assert site.get(f"incidents/{incident['id']}")["silenced_by"] == [named]
     assert site.get("intents/api")["state"] == "violated"
     site.call("DELETE", f"silences/{named}")

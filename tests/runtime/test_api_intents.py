@@ -1,10 +1,16 @@
 """Intents made over the API, beside those of the file, and reloading that file."""
 
 import re
+from copy import deepcopy
+from functools import reduce
+from itertools import product
+from operator import getitem
 
 import pytest
 import yaml
 
+from mild_runtime.intents.config import Config
+from mild_runtime.intents.spec import Spec
 from mild_runtime.northbound.api import create_api
 
 BRANCH = {"objective": "path_loss < 1", "traffic": {"from": "10.0.0.50", "to": "10.0.0.52"}, "cap": "1Mbit/s"}
@@ -136,3 +142,33 @@ def test_a_reload_keeps_api_intents_and_sets_aside_those_that_no_longer_fit(site
     site.reload(lambda config: config["intents"].update(branch=BRANCH | {"priority": 7}))
     assert [site.get("intents/branch")[key] for key in ("source", "priority")] == ["file", 7]
     assert "1Mbit/s" in site.get("audit?subject=intent branch")[0]["note"]
+
+
+def test_a_url_put_anywhere_in_the_file_is_not_repeated(site, tmp_path, caplog):
+    sound = yaml.safe_load((tmp_path / "mild.yaml").read_text())
+    keys = [[key] for key in Config.model_fields] + [["intents", "api", key] for key in Spec.model_fields]
+    keys += [["kpis", "sri"], ["kpis", "sri", "within"], ["network", "file"], ["limitable", "backup", "from"]]
+    url, said = "mailto://me:hunter2@127.0.0.1", ""
+    for (*path, last), value in product(keys, (url, {url: None})):
+        config = deepcopy(sound)
+        reduce(getitem, path, config)[last] = value
+        (tmp_path / "mild.yaml").write_text(yaml.safe_dump(config))
+        said += site.call("POST", "config/reload").text
+    assert said.count("mild.yaml:") > 50
+    assert "hunter2" not in said + caplog.text + site.call("GET", "audit.jsonl").text
+
+
+def test_a_preview_shows_what_a_change_would_do_and_does_none_of_it(site):
+    before, audit = site.tables(), site.get("audit")
+    greedy = BRANCH | {"traffic": BRANCH["traffic"] | {"needs": "2Mbit/s"}}
+    preview = site.call("POST", "intents/branch/preview", json=greedy).json
+    site.run(2)
+    assert (site.tables(), site.get("audit"), site.get("intents?source=api")) == (before, audit, [])
+    assert {each["kind"] for each in preview["findings"]} == {"conflict", "does_not_fit"}
+    assert site.call("POST", "intents/api/preview", json=BRANCH).status_code == 409
+    assert site.call("PUT", "intents/branch", json=greedy).json["paths"] == preview["paths"]
+    site.run(2)
+    assert site.get("findings") == preview["findings"]
+    rules = {f"{each['switch']}: set {each['rule']}" for each in site.get("intents/branch/rules")}
+    assert len(rules) > 3 and rules <= set(preview["rules"])
+    assert site.call("POST", "intents/branch/preview", json=greedy).json["changes"] == 0
