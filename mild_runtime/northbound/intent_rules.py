@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import replace
 
 from mild_runtime.assurance import Assurance
 from mild_runtime.findings import Finding, conflicts
@@ -40,7 +39,7 @@ def preview(name: str, intent: Intent, assurance: Assurance) -> Preview:
     known = set(conflicts(assurance.config, network, present.classes, present.routes))
     phases = [] if assurance.fabric.hands_off else diff(draft.rules(), rules)
     changes = [(dpid, each) for phase in phases for dpid, own in phase.changes.items() for each in own]
-    paths, links = place_of(name, replace(assurance.situation(), classes=draft.classes, routes=draft.routes))
+    paths, links = place_of(name, network, draft.classes, draft.routes)
     return Preview(
         paths=paths,
         links=links,
@@ -62,8 +61,9 @@ def rules_of(name: str, assurance: Assurance) -> Iterator[RuleView]:
     matches = [set(fields) for each in classes for fields in each.pattern.matches()]
 
     def is_own(key: FlowKey, flow: Flow) -> bool:
-        fields = dict(key.match)
-        mark = fields.get("metadata") or (flow.metadata and flow.metadata[1] == CLASS_BITS and flow.metadata)
+        mark = dict(key.match).get("metadata") or (
+            flow.metadata and flow.metadata[1] == CLASS_BITS and flow.metadata
+        )
         if mark:
             return (mark[0] if isinstance(mark, tuple) else mark) >> 32 in ids
         return {each for each in key.match if each[0] not in ("in_port", "eth_dst", "vlan_vid")} in matches

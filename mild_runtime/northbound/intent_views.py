@@ -4,13 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 from mild_runtime.assurance import Assurance
 from mild_runtime.drift.choice import DetectorName
 from mild_runtime.drift.phases import Drift, Phase
 from mild_runtime.intents.catalogue import Admin, AdminState, Entry, Source
 from mild_runtime.intents.compliance import Compliance, State
+from mild_runtime.network.classes import Classes
+from mild_runtime.network.graph import Network
+from mild_runtime.network.routes import Routes
 from mild_runtime.northbound.schemas import encode, with_fields
 from mild_runtime.records import Record, moment
 from mild_runtime.situation import Situation
@@ -22,6 +25,11 @@ _PATH_UNITS = {"path_loss": "%", "path_load": "%", "path_delay": "ms", "path_jit
 _moment = lru_cache(4096)(moment)
 
 
+class Chance(Record):
+    seconds: float
+    chance: float
+
+
 class ForecastView(Record):
     risk: float
     threshold: float
@@ -29,6 +37,12 @@ class ForecastView(Record):
     gate: float
     stage: str | None
     time_to_failure_s: tuple[float, float] | None
+    model: Literal["general", "site"]
+    root_cause: str
+    """The gate's first choice among this intent and those related to it. It means something in an alert."""
+    cause_unclear: bool
+    within: list[Chance]
+    """While the general model alerts: the chance of a failure within each of its horizons."""
 
 
 class DriftView(Record):
@@ -83,9 +97,11 @@ def forecast_of(name: str, entry: Entry, situation: Situation) -> tuple[dict[str
     if entry.admin.state is not AdminState.ACTIVE:
         return None, f"the intent is {entry.admin.state}"
     if not forecast or not (own := forecast.intents.get(name)):
-        return None, "no model covers this intent, so its compliance is only measured"
-    if forecast.blind:
-        return None, forecast.blind
+        if not situation.config.forecast:
+            return None, "the configuration turns forecasts off"
+        return None, "not measured yet" if entry.intent.objective else "it has no objective to forecast"
+    if own.blind:
+        return None, own.blind
     steps = own.time_to_failure
     return {
         "risk": own.risk,
@@ -94,6 +110,10 @@ def forecast_of(name: str, entry: Entry, situation: Situation) -> tuple[dict[str
         "gate": own.gate,
         "stage": own.stage,
         "time_to_failure_s": steps and (steps[0] * step, steps[1] * step),
+        "model": own.model,
+        "root_cause": own.root_cause,
+        "cause_unclear": own.cause_unclear,
+        "within": [{"seconds": n * step, "chance": p} for n, p in own.within.items()] if own.within else [],
     }, None
 
 
@@ -138,7 +158,7 @@ def _lasting(name: str, entry: Entry, situation: Situation) -> dict[str, Any]:
     intent, objective = entry.intent, entry.intent.objective
     kpi = objective.kpi if objective else None
     declared = situation.config.kpis.get(kpi or "")
-    paths, links = place_of(name, situation)
+    paths, links = place_of(name, situation.network, situation.classes, situation.routes)
     return {
         "name": name,
         "source": entry.source,
@@ -177,11 +197,14 @@ def _latest(name: str, entry: Entry, situation: Situation, drift: Drift | None) 
     }
 
 
-def place_of(name: str, situation: Situation) -> tuple[list[list[str]], list[str]]:
+def place_of(
+    name: str, network: Network, classes: Classes, routes: Routes
+) -> tuple[list[list[str]], list[str]]:
     """Its paths and their links."""
-    network, classes = situation.network, situation.classes.of_intent.get(name)
-    routes = situation.routes.of_class(classes[0]) if classes else []
-    known = {route.hops: route for route in routes if route.hops is not None}
+    own = classes.of_intent.get(name)
+    known = {
+        route.hops: route for route in (routes.of_class(own[0]) if own else ()) if route.hops is not None
+    }
     paths = [list(map(network.name, route.switches)) for route in list(known.values())[:_MAX_PATHS_SHOWN]]
-    hops = situation.routes.hops_of(name) & network.link_at.keys()
+    hops = routes.hops_of(name) & network.link_at.keys()
     return paths, sorted({network.link_name(network.link_at[hop]) for hop in hops})

@@ -18,7 +18,7 @@ from mild_runtime.intents.spec import Spec
 from mild_runtime.northbound.guard import actor, needs
 from mild_runtime.northbound.intent_rules import Preview, RuleView, preview, rules_of
 from mild_runtime.northbound.intent_views import IntentView, IntentViews, compliance_of
-from mild_runtime.northbound.schemas import Listing, Request, Text, encoded_reply, page_of
+from mild_runtime.northbound.schemas import Listing, Remark, Request, Text, encoded_reply, page_of
 from mild_runtime.remediation.desk import Refused
 
 
@@ -38,7 +38,7 @@ class NewIntent(Spec):
 
 
 class Suspension(Request):
-    reason: Text = ""
+    reason: Remark = ""
 
 
 class Intents(Listing):

@@ -5,7 +5,7 @@ from apiflask import APIBlueprint
 from mild_runtime.access.tokens import Role
 from mild_runtime.assurance import Assurance
 from mild_runtime.northbound.guard import actor, needs
-from mild_runtime.northbound.schemas import Listing, Request, Text, Time
+from mild_runtime.northbound.schemas import Listing, Remark, Request, Text, Time
 from mild_runtime.records import Record
 from mild_runtime.remediation.controls import Window
 
@@ -16,7 +16,7 @@ class NewWindow(Request):
     starts_at: Time | None = None
     """Now, if left out."""
     ends_at: Time
-    comment: Text = ""
+    comment: Remark = ""
 
 
 class Windows(Listing):

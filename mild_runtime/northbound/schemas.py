@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from urllib.parse import urlencode
 
 from flask import Response, request
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import to_json
 
 from mild_runtime.records import Record
@@ -24,6 +24,7 @@ def _in_utc(time: datetime) -> datetime:
 Time = Annotated[AwareDatetime, AfterValidator(_in_utc)]
 # PostgreSQL cannot store or look for a NUL.
 Text = Annotated[str, Field(max_length=2000, pattern=r"^[^\x00]*$")]
+Remark = Annotated[Text, BeforeValidator(lambda given: "" if given is None else given)]
 
 
 class Request(BaseModel):

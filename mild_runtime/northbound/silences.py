@@ -8,7 +8,7 @@ from mild_runtime.access.tokens import Role
 from mild_runtime.assurance import Assurance
 from mild_runtime.incidents.silences import CAMEL_CASE, Matcher, Silence, SilenceState
 from mild_runtime.northbound.guard import actor, needs
-from mild_runtime.northbound.schemas import Listing, Request, Text, Time, page_of, with_fields
+from mild_runtime.northbound.schemas import Listing, Remark, Request, Text, Time, page_of, with_fields
 from mild_runtime.records import Record
 
 
@@ -24,7 +24,7 @@ class NewSilence(Request):
     starts_at: Time | None = None
     """Now, if left out or past."""
     ends_at: Time
-    comment: Text = ""
+    comment: Remark = ""
     created_by: Text | None = None
     """Ignored: it is the token's name."""
 

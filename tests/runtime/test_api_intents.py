@@ -172,3 +172,13 @@ def test_a_preview_shows_what_a_change_would_do_and_does_none_of_it(site):
     rules = {f"{each['switch']}: set {each['rule']}" for each in site.get("intents/branch/rules")}
     assert len(rules) > 3 and rules <= set(preview["rules"])
     assert site.call("POST", "intents/branch/preview", json=greedy).json["changes"] == 0
+
+
+def test_a_new_intent_warms_up_while_the_others_keep_their_forecasts(operate):
+    site = operate(model=None)
+    site.until(lambda: site.get("intents/api")["forecast"])
+    assert site.call("PUT", "intents/branch", json=BRANCH).json["no_forecast"] == "not measured yet"
+    site.run(1)
+    assert "warming up" in site.get("intents/branch")["no_forecast"]
+    assert site.get("intents/api")["forecast"]["model"] == "general"
+    assert site.until(lambda: site.get("intents/branch")["forecast"])["alert"] is False
