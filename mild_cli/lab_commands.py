@@ -6,14 +6,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from mild_lab.errors import LabError, UnfitMachine
+from mild_lab.errors import LabError
 
 commands = typer.Typer(help="Run the Open vSwitch lab.", no_args_is_help=True)
 
@@ -135,37 +135,3 @@ def record(
         running_lab(topology, Path(folder), SETTINGS) as lab,
     ):
         Recorder(lab, out, typer.echo).record(seconds, seed)
-
-
-@commands.command()
-def demo(
-    port: Port = 0,
-    simulated: Annotated[
-        bool, typer.Option(help="Use simulated switches, as happens anyway where Open vSwitch cannot run.")
-    ] = False,
-) -> None:
-    """Show the whole loop: congestion, a warning, a reroute, recovery."""
-    from mild_lab.demo import Demo, Stage
-    from mild_lab.lab import running_lab
-
-    def consent() -> bool:
-        return typer.confirm("        Approve?", default=True) if sys.stdin.isatty() else True
-
-    with running_plainly(), ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mild-lab-")))
-        arguments = ("edge_cloud", folder, {"mode": "propose"}, port)
-        lab: Stage | None = None
-        if not simulated:
-            typer.echo("Starting Open vSwitch, Prometheus, three services and the controller.")
-            try:
-                lab = stack.enter_context(running_lab(*arguments))
-            except UnfitMachine as reason:
-                typer.echo(f"Open vSwitch cannot run here: {reason}")
-        if lab is None:
-            from mild_lab.sim.live import simulated_lab
-
-            typer.echo("Starting the real controller against SIMULATED switches and services.")
-            lab = stack.enter_context(simulated_lab(*arguments))
-        typer.echo(f"{lab.directions()}\n")
-        Demo(lab, typer.echo, consent).run()
-    typer.echo("\nThe lab is gone. `mild lab up` starts one to explore.")

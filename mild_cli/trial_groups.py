@@ -6,6 +6,8 @@ from mild_cli import (
     api_bench_command,
     bench_commands,
     chaos_commands,
+    console_bench_command,
+    demo_command,
     drift_commands,
     lab_commands,
     speed_commands,
@@ -14,10 +16,13 @@ from mild_cli import (
 for benchmarks in (
     speed_commands.commands,
     api_bench_command.commands,
+    console_bench_command.commands,
     drift_commands.bench,
     chaos_commands.commands,
 ):
     bench_commands.commands.add_typer(benchmarks)
+
+lab_commands.commands.add_typer(demo_command.commands)
 
 commands = typer.Typer()
 commands.add_typer(lab_commands.commands, name="lab")

@@ -10,6 +10,7 @@ from mild_lab.waiting import wait_for
 
 CONGESTION = Fault("cross_traffic", size=1.4, ramp=70, link="s1:1")
 INTENT = "api"
+VISITOR = "visitor"
 _STEPS_A_LINE = 3
 
 
@@ -33,10 +34,16 @@ def all_forecast_healthy(intents: list[Any]) -> bool:
     return all(intent["forecast"] and intent["state"] == "compliant" for intent in intents)
 
 
-class Demo:
-    """`consent` is asked whether to approve the reroute."""
+def console_link(rest: Rest) -> str:
+    """With a token of its own, in the part of the address that a browser never sends."""
+    issued = rest.post("tokens", {"name": VISITOR, "role": "approver"})
+    return f"{rest.url}/#token={issued['secret']}"
 
-    def __init__(self, lab: Stage, say: Callable[[str], None], consent: Callable[[], bool]) -> None:
+
+class Demo:
+    """`consent` is asked whether to approve the reroute, until it knows or someone decides in the console."""
+
+    def __init__(self, lab: Stage, say: Callable[[str], None], consent: Callable[[], bool | None]) -> None:
         self._lab = lab
         self._rest = lab.rest
         self._print = say
@@ -53,15 +60,14 @@ class Demo:
         self._say("A backup starts to fill the WAN link from s1 to s2, which all three intents cross.")
         self._lab.faults.inject(CONGESTION)
         self._tell_warning()
-        reroute = self._until(self._suggested_reroute, "a reroute to be suggested")
-        self._tell_cause(reroute)
-        if self._consent():
-            self._apply(reroute)
+        self._tell_cause(self._until(self._reroute, "a reroute to be suggested"))
+        reroute = self._until(self._decided, "a decision", figures=False)
+        if reroute["approved_by"]:
+            self._say(f"Approved by {reroute['approved_by']}. The switches' tables have changed.")
+            self._detail(f"detour rules on the switches: {self._count_rules()}")
             self._tell_recovery(reroute)
         else:
-            self._say("Not approved, so no rule changes.")
-            self._until(lambda: self._intent()["state"] == "violated", "the objective to break")
-            self._say(f"{INTENT} is violated: {self._intent()['reason']}")
+            self._tell_refusal()
 
     def _tell_warning(self) -> None:
         def troubled() -> list[Any]:
@@ -74,11 +80,22 @@ class Demo:
             else:
                 self._say(f"{intent['name']} broke with no warning from the model: {facts}.")
 
-    def _suggested_reroute(self) -> Any:
-        remediations = self._rest.items("remediations")
+    def _reroute(self) -> Any:
+        """The latest: one that goes out of date is followed by another."""
+        suggested = (one for one in self._rest.items("remediations") if one["incident_id"])
         return next(
-            (one for one in remediations if (one["action"], one["state"]) == ("reroute", "suggested")), None
+            (one for one in suggested if one["action"] == "reroute" and one["state"] != "expired"), None
         )
+
+    def _decided(self) -> Any:
+        reroute = self._reroute()
+        if not reroute or reroute["state"] != "suggested":
+            return reroute if reroute and reroute["state"] != "applying" else None
+        if consent := self._consent():
+            path = f"remediations/{reroute['id']}/approve"
+            reroute = self._rest.post(path)
+            self._say(f"POST /api/v1/{path} -> {reroute['state']}")
+        return None if consent is None else reroute
 
     def _tell_cause(self, reroute: Any) -> None:
         incident = self._rest.get(f"incidents/{reroute['incident_id']}")
@@ -87,13 +104,8 @@ class Demo:
         self._detail(f"evidence: {cause['evidence']}")
         self._detail(f"victims: {', '.join(incident['victims'])}")
         self._say(f"Suggested: {reroute['summary']}")
-
-    def _apply(self, reroute: Any) -> None:
-        path, before = f"remediations/{reroute['id']}/approve", self._count_rules()
-        self._say(f"POST /api/v1/{path} -> {self._rest.post(path)['state']}")
-        self._say(
-            f"The switches' tables have changed. Detour rules before: {before}; after: {self._count_rules()}."
-        )
+        self._detail(f"detour rules on the switches so far: {self._count_rules()}")
+        self._detail(f"{self._rest.url}/#/incidents/{incident['id']}")
 
     def _count_rules(self) -> str:
         return (
@@ -102,22 +114,40 @@ class Demo:
         )
 
     def _tell_recovery(self, reroute: Any) -> None:
-        def verdict() -> Any:
-            return self._rest.get(f"remediations/{reroute['id']}")["verdict"]
+        def judged() -> Any:
+            now = self._rest.get(f"remediations/{reroute['id']}")
+            return now if now["verdict"] or now["ended_at"] else None
 
-        self._say(
-            f"The controller has watched the KPIs since. Its verdict: {self._until(verdict, 'the verdict')}."
-        )
-        self._until(lambda: self._intent()["state"] == "compliant", "latency to recover")
-        self._say(f"Latency is back at {self._intent()['value']:.0f} ms, while the backup goes on.")
+        if verdict := self._until(judged, "the verdict")["verdict"]:
+            self._say(f"The controller has watched the KPIs since. Its verdict: {verdict}.")
+
+        def ending() -> str | None:
+            if (latest := judged())["state"] != "applied":
+                return f"The reroute is undone: {latest['reason']}."
+            if (intent := self._intent())["state"] == "compliant":
+                return f"Latency is back at {intent['value']:.0f} ms, while the backup goes on."
+            return None
+
+        self._say(self._until(ending, "latency to recover"))
+
+    def _tell_refusal(self) -> None:
+        def outcome() -> str | None:
+            if applied := self._rest.items("remediations?state=applied"):
+                return f"{applied[0]['approved_by']} has approved another way: {applied[0]['summary']}"
+            intent = self._intent()
+            return f"{INTENT} is violated: {intent['reason']}" if intent["state"] == "violated" else None
+
+        self._say("Not approved, so no rule changes.")
+        self._say(self._until(outcome, "the objective to break"))
 
     def _intent(self) -> Any:
         return next(intent for intent in self._rest.items("intents") if intent["name"] == INTENT)
 
-    def _until(self, condition: Callable[[], Any], what: str) -> Any:
+    def _until(self, condition: Callable[[], Any], what: str, figures: bool = True) -> Any:
         def shown() -> Any:
             self._lab.check()
-            self._show_figures()
+            if figures:
+                self._show_figures()
             return condition()
 
         return wait_for(shown, what, timeout=100, every=0.4)

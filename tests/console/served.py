@@ -103,7 +103,8 @@ class Served:
     def _sleep(self, seconds):
         """An event stream waits in real time and lets others in. Anything else moves the simulated clock."""
         if not (server := getattr(self._streams, "own", None)):
-            return self._pass_time(seconds)
+            self._pass_time(seconds)
+            return
         self._turn.release()
         time.sleep(0.02)
         self._turn.acquire()

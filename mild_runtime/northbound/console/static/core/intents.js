@@ -9,6 +9,7 @@ import { intentPath, withQuery } from "./route.js";
 const TREND_STEPS = 120;
 const WORST_FIRST = ["violated", "at_risk", "invalid", "unknown", "compliant", "suspended"];
 const trends = new Map();
+let fetched = Promise.resolve();
 
 export const standing = (intent) => (intent.admin.state === "active" ? intent.state : intent.admin.state);
 
@@ -45,19 +46,20 @@ export function readHistory(name, label, { since, until }) {
 
 export const trendSpan = () => TREND_STEPS * live.status.step_s;
 
+async function fetchTrend(name, points) {
+  const { times, value } = await call("GET", historyPath(name, now() - trendSpan(), null, TREND_STEPS));
+  const earlier = times.filter((time) => !points.length || time < points[0][0] - live.status.step_s / 2);
+  points.unshift(...earlier.map((time, index) => [time, value[index]]));
+  redraw();
+}
+
 /** `[time, value]` pairs. The past is fetched once, and each step adds to it at no cost to the controller. */
 export function trend(name) {
   if (!trends.has(name)) {
     const points = [];
     trends.set(name, points);
-    call("GET", historyPath(name, now() - trendSpan(), null, TREND_STEPS)).then(
-      ({ times, value }) => {
-        const earlier = times.filter((time) => !points.length || time < points[0][0]);
-        points.unshift(...earlier.map((time, index) => [time, value[index]]));
-        redraw();
-      },
-      () => {}, // The line then starts with the next step.
-    );
+    // One at a time, so that they never hold up what matters more. If one fails, its line starts with the next step.
+    fetched = fetched.then(() => fetchTrend(name, points)).catch(() => {});
   }
   return trends.get(name);
 }
