@@ -6,7 +6,6 @@ from urllib.parse import urlsplit
 
 from mild_runtime.notify.alerts import Alert
 from mild_runtime.notify.outbox import Destination, post
-from mild_runtime.notify.wording import console_link
 from mild_runtime.records import moment
 from mild_runtime.telemetry.prometheus import Server
 
@@ -54,7 +53,7 @@ class Updates:
 
 def _body(alert: Alert, extra: dict[str, str], public_url: str, now: float) -> dict[str, Any]:
     labels = extra | alert.labels | {"alertname": alert.name}
-    link = console_link(public_url, alert.incident_id)
+    link = public_url + alert.page
     return {
         "labels": {name: value for name, value in labels.items() if value},
         "annotations": {"summary": alert.summary, "description": alert.description, "console": link},

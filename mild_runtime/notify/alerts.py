@@ -8,11 +8,10 @@ from mild_runtime.drift.phases import Drift, Phase
 from mild_runtime.incidents.incident import CauseKind, Incident
 from mild_runtime.incidents.silences import Silences
 from mild_runtime.intents.compliance import State
-from mild_runtime.notify.wording import headline, story
+from mild_runtime.notify.wording import headline, page, story
 from mild_runtime.records import moment
 from mild_runtime.situation import Situation
 
-LABELS = ("severity", "incident", "intent", "cause", "cause_kind")
 _DRIFT_STEPS = 60
 """Longer than the trace that one spike leaves in a detector's means."""
 
@@ -24,7 +23,7 @@ class Alert:
     summary: str
     description: str
     since: datetime
-    incident_id: int | None = None
+    page: str
 
 
 def firing(
@@ -40,15 +39,22 @@ def firing(
         lasting = drift.phase is Phase.DRIFTING and now - drift.since >= _DRIFT_STEPS * situation.config.step
         if lasting and name not in troubled and not silences.mutes({"kind": "drift", "intent": name}, now):
             labels = {"severity": "info", "intent": name}
-            yield Alert("MildDrift", labels, f"{name} is drifting", drift.reason, moment(drift.since))
+            yield Alert(
+                "MildDrift",
+                labels,
+                f"{name} is drifting",
+                drift.reason,
+                moment(drift.since),
+                page("intents", name),
+            )
 
 
 def _of_incident(incident: Incident, situation: Situation, silences: Silences) -> Iterator[Alert]:
-    cause, since = incident.cause, incident.opened_at
+    cause, since, link = incident.cause, incident.opened_at, page("incidents", incident.id)
     shared = {"incident": str(incident.id), "cause": cause.name or "", "cause_kind": str(cause.kind)}
     culprit = cause.name if cause.kind is CauseKind.INTENT else None
     labels = shared | {"severity": _severity(incident.violated_at is not None), "intent": culprit or ""}
-    yield Alert("MildIncident", labels, headline(incident), story(incident), since, incident.id)
+    yield Alert("MildIncident", labels, headline(incident), story(incident), since, link)
     for name in incident.troubled:
         compliance = situation.compliance.get(name)
         if name == culprit or not compliance or not compliance.troubled:
@@ -58,7 +64,7 @@ def _of_incident(incident: Incident, situation: Situation, silences: Silences) -
         if not silences.mutes(shared | {"intent": name, "kind": kind}, situation.now):
             labels = shared | {"severity": _severity(violated), "intent": name}
             summary = f"{name} is {'violated' if violated else 'at risk'}: {cause}"
-            yield Alert("MildVictim", labels, summary, compliance.reason, since, incident.id)
+            yield Alert("MildVictim", labels, summary, compliance.reason, since, link)
 
 
 def _severity(violated: bool) -> str:

@@ -10,7 +10,7 @@ from mild_runtime.incidents.incident import Incident
 from mild_runtime.notify.news import Subject
 from mild_runtime.notify.outbox import MAX_WAITING, Destination, Undelivered
 from mild_runtime.notify.section import apprise_service
-from mild_runtime.notify.wording import console_link, headline, story
+from mild_runtime.notify.wording import headline, page, story
 from mild_runtime.remediation.remediation import Remediation, Stage
 
 _REST_S = 5.0
@@ -25,7 +25,7 @@ class Paragraph(NamedTuple):
     kind: str
     title: str
     text: str
-    incident_id: int | None
+    page: str
 
 
 def chat(url: SecretStr, public_url: Callable[[], str]) -> Destination:
@@ -54,20 +54,21 @@ def compose(records: Sequence[Subject], public_url: str) -> tuple[str, str, str]
         return None
     paragraphs.sort(key=lambda each: _KINDS.index(each.kind))
     parts = [
-        f"{_inert(each.title)}\n{_inert(each.text)}\n{console_link(public_url, each.incident_id)}"
+        f"{_inert(each.title)}\n{_inert(each.text)}\n{public_url}{each.page}"
         for each in paragraphs[:_PARAGRAPHS]
     ]
     if len(paragraphs) > _PARAGRAPHS:
-        parts.append(f"And {len(paragraphs) - _PARAGRAPHS} more: {console_link(public_url, None)}")
+        parts.append(f"And {len(paragraphs) - _PARAGRAPHS} more: {public_url}{page()}")
     title, _, body = "\n\n".join(parts).partition("\n")
     return paragraphs[0].kind, title, body
 
 
 def _of_incident(incident: Incident) -> Paragraph:
+    link = page("incidents", incident.id)
     if incident.resolved_at:
-        return Paragraph("success", headline(incident), f"The cause was: {incident.cause}.", incident.id)
+        return Paragraph("success", headline(incident), f"The cause was: {incident.cause}.", link)
     kind = "failure" if incident.violated_at else "warning"
-    return Paragraph(kind, headline(incident), story(incident), incident.id)
+    return Paragraph(kind, headline(incident), story(incident), link)
 
 
 def _of_remediation(remediation: Remediation) -> Paragraph:
@@ -83,7 +84,9 @@ def _of_remediation(remediation: Remediation) -> Paragraph:
             "Reason:": remediation.reason,
         }
         lines += [f"{label} {fact}" for label, fact in facts.items() if fact]
-    return Paragraph(kind, f"Remediation {remediation.id} {state}", "\n".join(lines), remediation.incident_id)
+    incident = remediation.incident_id
+    link = page("incidents", incident) if incident else page("remediations", remediation.id)
+    return Paragraph(kind, f"Remediation {remediation.id} {state}", "\n".join(lines), link)
 
 
 def _inert(text: str) -> str:

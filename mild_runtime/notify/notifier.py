@@ -41,6 +41,10 @@ class Notifier:
     def outboxes(self) -> list[Outbox]:
         return list(self._outboxes.values())
 
+    @property
+    def url(self) -> str:
+        return self._section.public_url or self.own_url
+
     def alerts(self) -> list[Alert]:
         assurance = self._assurance
         return list(
@@ -58,18 +62,16 @@ class Notifier:
         assurance, scheduler = self._assurance, self._assurance.scheduler
         self._follow_configuration()
         # What a silence held back, or a restart lost, is told now if it still stands.
-        for record in (*assurance.incidents.open.values(), *assurance.desk.live.values()):
+        standing: list[Subject] = [*assurance.incidents.open.values(), *assurance.desk.live.values()]
+        for record in standing:
             self.hear(record)
         now = scheduler.now()
         managers = self._of_kind("alertmanager")
-        if managers and (update := self._updates.next(self.alerts(), self._section.labels, self._url(), now)):
+        if managers and (update := self._updates.next(self.alerts(), self._section.labels, self.url, now)):
             for outbox in managers:
                 outbox.replace(update)
         if due := [partial(outbox.flush, now) for outbox in self.outboxes if outbox.is_due(now)]:
             scheduler.gather(due, _ROUND_S)
-
-    def _url(self) -> str:
-        return self._section.public_url or self.own_url
 
     def _of_kind(self, *kinds: str) -> list[Outbox]:
         return [outbox for (kind, _), outbox in self._outboxes.items() if kind in kinds]
@@ -89,7 +91,7 @@ class Notifier:
         makers: dict[str, Callable[[Any], Destination]] = {
             "webhook": _webhook,
             "alertmanager": alertmanager,
-            "apprise": partial(chat, public_url=self._url),
+            "apprise": partial(chat, public_url=lambda: self.url),
         }
         before, self._outboxes, self._section = self._outboxes, {}, section
         for kind, make in makers.items():

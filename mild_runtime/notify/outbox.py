@@ -100,7 +100,7 @@ class Outbox:
 
 def post(server: Server, url: str, body: object) -> None:
     """The reply's body is never read, and a redirect is never followed."""
-    certificate = server.cert_file and str(server.cert_file)
+    certificate = str(server.cert_file) if server.cert_file else None
     with requests.post(
         url,
         json=body,

@@ -13,7 +13,8 @@ from mild_runtime.yaml_files import Listed, Misplaced, Section
 
 MAX_DESTINATIONS = 20
 _LABEL_NAME = re.compile(r"[a-zA-Z][a-zA-Z0-9_]*")
-_OWN_LABELS = ("alertname", "severity", "incident", "intent", "cause", "cause_kind")
+LABELS = ("severity", "incident", "intent", "cause", "cause_kind")
+"""Those that the controller gives its alerts."""
 
 # These libraries log whole URLs, and the URL of a chat hook is its password.
 for _library in ("apprise", "urllib3", "oauthlib", "requests_oauthlib"):
@@ -62,6 +63,6 @@ class NotifySection(Section):
         for name in self.labels:
             if not _LABEL_NAME.fullmatch(name):
                 raise Misplaced(["labels", name], "a label's name is letters, digits and underscores")
-            if name in _OWN_LABELS:
+            if name in ("alertname", *LABELS):
                 raise Misplaced(["labels", name], "is a label that the controller sets itself")
         return self

@@ -1,14 +1,16 @@
 """Incidents and remediations in words for people."""
 
 from collections.abc import Sequence
+from urllib.parse import quote
 
 from mild_runtime.incidents.incident import Incident
 
 _NAMED = 8
 
 
-def console_link(public_url: str, incident_id: int | None) -> str:
-    return f"{public_url}/#/incidents/{incident_id}" if incident_id else f"{public_url}/#/"
+def page(*route: object) -> str:
+    """What follows the controller's address in a link to the console."""
+    return "/#/" + "/".join(quote(str(part), safe="") for part in route)
 
 
 def headline(incident: Incident) -> str:
