@@ -15,7 +15,11 @@ from mild_runtime.drift.detector import Array
 from mild_runtime.drift.detectors import make_detector
 
 GRIDS: dict[DetectorName, dict[str, Sequence[Any]]] = {
-    DetectorName.ENVELOPE: {"margin": (0.05, 0.1, 0.25, 0.5, 1)},
+    DetectorName.ENVELOPE: {
+        "value_margin": (0.02, 0.1, 0.25),
+        "mean_margin": (0.1, 0.25, 0.5, 1),
+        "fault": (3, 6),
+    },
     DetectorName.AFFINITY: {"distance": (4, 6, 8, 12, 16, 32)},
     DetectorName.DBSCAN: {"distance": (0.25, 0.5, 0.75, 1, 1.5, 2, 4, 8), "points": (1, 2, 3)},
     DetectorName.GMM: {"multiplier": (1.1, 1.25, 1.5, 2, 3, 5)},

@@ -20,6 +20,10 @@ class Cycle:
         self.days = np.full((_DAYS, slots, series), np.nan)
         self.shape = np.full((slots, series), np.nan)
 
+    @property
+    def swing(self) -> Array:
+        return np.fmax.reduce(self.shape) - np.fmin.reduce(self.shape)
+
     def at(self, t: Array) -> Array:
         """[steps, series]; NaN until a day has been seen."""
         slot, share = np.divmod(t * self._slots / self.day_steps - 0.5, 1)

@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from mild_runtime.drift.bands import BLOCK, MARGIN, Bands
+from mild_runtime.drift.bands import BLOCK, Bands, Tolerance
 from mild_runtime.drift.cycle import Cycle
 from mild_runtime.drift.detector import Array, Detector
 from mild_runtime.intents.objective import Objective
@@ -25,13 +25,13 @@ _LARGEST = 1e150
 
 class Envelope(Detector):
     def __init__(
-        self, objectives: Sequence[Objective | None], step_s: float | None, margin: float = MARGIN
+        self, objectives: Sequence[Objective | None], step_s: float | None, **settings: float
     ) -> None:
         super().__init__(objectives)
         series = len(objectives)
         days = [max(86400 / step_s, 2)] if step_s else _USUAL_DAYS
         self._cycles = [Cycle(day, series) for day in days]
-        self._bands = Bands(_WINDOWS, days, self.limits, margin)
+        self._bands = Bands(_WINDOWS, days, self.limits, Tolerance(**settings))
         # The block before this one and this one, with gaps filled by the value before them.
         self._filled = np.full((2 * BLOCK, series), np.nan)
         self._views = np.full((BLOCK, len(_WINDOWS) + len(days), series), np.nan)
@@ -44,15 +44,20 @@ class Envelope(Detector):
 
     def inherit(self, before: Self, columns: Mapping[int, int]) -> None:
         ours, theirs = list(columns), list(columns.values())
-        self._t, self._at, self._bands.now = before._t, before._at, before._bands.now
-        for cycle, old_cycle in zip(self._cycles, before._cycles, strict=True):
-            cycle.steps = old_cycle.steps
+        if not self._t.any():
+            self._t, self._at = before._t.copy(), before._at
+            for cycle, old_cycle in zip(self._cycles, before._cycles, strict=True):
+                cycle.steps = old_cycle.steps
         parts = zip([self, self._bands, *self._cycles], [before, before._bands, *before._cycles], strict=True)
         for part, old in parts:
             for name, state in vars(part).items():
                 # State that belongs to series has them along the last of two or more axes.
                 if isinstance(state, np.ndarray) and state.ndim > 1:
                     state[..., ours] = getattr(old, name)[..., theirs]
+        if self._at != before._at:
+            # Its latest values move to our place in the block, and are not learned from.
+            self._filled[:, ours] = np.roll(self._filled[:, ours], self._at - before._at, axis=0)
+            self._views[..., ours] = np.nan
 
     def feed(self, rows: Array, t: int) -> Array:
         rows = np.where(np.isfinite(rows), rows.clip(-_LARGEST, _LARGEST), np.nan)
@@ -86,7 +91,7 @@ class Envelope(Detector):
     def _end_block(self) -> None:
         values = self._views[:, 0]
         breaches = self.breaches(values)
-        self._bands.learn(self._views, breaches)
+        self._bands.learn(self._views, breaches, np.array([cycle.swing for cycle in self._cycles]))
         level = np.where(breaches, np.nan, self._views[:, len(_WINDOWS) - 1])
         for cycle in self._cycles:
             cycle.learn(level, self._t[BLOCK:] - (BLOCK - 1) / 2)

@@ -16,6 +16,7 @@ from mild_runtime.intents.objective import Objective
 
 Watched = tuple[str, Objective | None]
 """An intent's name and objective. What was learned is kept for as long as both stay the same."""
+Groups = dict[DetectorName, tuple[list[Watched], Detector]]
 
 
 class Phase(StrEnum):
@@ -37,7 +38,7 @@ class Phases:
     def __init__(self, config: Config) -> None:
         self.of: dict[str, Drift] = {}
         """By intent, as of the last step. Replaced at each step, never changed."""
-        self._groups: dict[DetectorName, tuple[list[Watched], Detector]] = {}
+        self._groups: Groups = {}
         self.reconfigure(config)
 
     def reconfigure(self, config: Config) -> None:
@@ -47,13 +48,14 @@ class Phases:
         groups = {}
         for kind, watched in members.items():
             detector = make_detector(kind, [objective for _, objective in watched], config.step)
-            if kind in self._groups:
-                before, old = self._groups[kind]
-                places = {each: index for index, each in enumerate(before)}
-                detector.inherit(old, {at: places[each] for at, each in enumerate(watched) if each in places})
             groups[kind] = watched, detector
+        _hand_over(self._groups, groups)
         self._config, self._groups = config, groups
         self.of = {name: drift for name, drift in self.of.items() if name in config.intents}
+
+    def inherit(self, other: "Phases") -> None:
+        """Takes over what `other` has learned of the intents that both watch, and leaves the rest alone."""
+        _hand_over(other._groups, self._groups)
 
     def prime(self, columns: Sequence[str], rows: Array, end: float) -> None:
         """Before the first step: past `rows` [steps, columns], a step apart, the last at time `end`."""
@@ -73,11 +75,18 @@ class Phases:
             for (name, _), drifts, warm in zip(watched, drifting, detector.warm.tolist(), strict=True):
                 phase, reason = _phase(compliance[name], drifts, warm)
                 drift = self.of.get(name)
-                if not drift or (drift.reason, drift.detector) != (reason, kind):
+                if not drift or drift.reason != reason or drift.detector is not kind:
                     drift = Drift(phase, reason, drift.since if drift and drift.phase is phase else now, kind)
                 phases[name] = drift
         self.of = phases
         return phases
+
+
+def _hand_over(givers: Groups, takers: Groups) -> None:
+    for kind in givers.keys() & takers.keys():
+        (before, old), (watched, detector) = givers[kind], takers[kind]
+        places = {each: index for index, each in enumerate(before)}
+        detector.inherit(old, {at: places[each] for at, each in enumerate(watched) if each in places})
 
 
 def _phase(compliance: Compliance, drifts: bool, warm: bool) -> tuple[Phase, str]:
