@@ -86,7 +86,7 @@ def compare(
 def record_drift(
     out: Annotated[Path, typer.Option(help="The data set's folder.")],
     seed: options.Seed = 0,
-    hosts: Annotated[int, typer.Option(min=2, max=64)] = 16,
+    hosts: Annotated[int, typer.Option(min=2, max=64)] = 8,
     seconds: Annotated[int, typer.Option(min=10, max=3600)] = 250,
 ) -> None:
     """Run the drift paper's experiment on Open vSwitch, and keep it for `mild bench drift`."""

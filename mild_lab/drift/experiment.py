@@ -17,9 +17,11 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from mild_lab.errors import LabError
 from mild_lab.rest import Rest
 from mild_lab.testbed import Testbed
 from mild_lab.waiting import wait_for
+from mild_lab.workload.bulk import transfer
 from mild_lab.workload.knobs import Knobs
 from mild_runtime.network.description import Description
 from mild_runtime.telemetry.tables_csv import write_csv
@@ -27,6 +29,9 @@ from mild_runtime.telemetry.tables_csv import write_csv
 _SENDERS = {"flood": "10.0.0.1", "users": "10.0.0.2"}
 _LOOSEN_EVERY = 5
 _SETTLE_STEPS = 5
+_PAUSE_S = (0.01, 0.03)
+"""Between a sender's bursts. Longer bursts overflow the socket that the userspace switch reads from."""
+_MOST_STARVED = 0.005
 
 
 @dataclass(frozen=True)
@@ -99,6 +104,8 @@ def record(hosts: Sequence[Host], steps: int, seed: int, scratch: Path, out: Pat
                 knobs["users"].turn(host.address, host.users * chance.lognormvariate(0, 0.2))
     changes = np.diff(readings[_SETTLE_STEPS:], axis=0)
     table = pd.DataFrame(8e-6 * changes[:, 1:] / changes[:, :1], columns=[host.name for host in hosts])
+    if (table < [0.5e-6 * host.cap for host in hosts]).to_numpy().mean() > _MOST_STARVED:
+        raise LabError("hosts often got under half their caps: the machine is too busy, or try fewer --hosts")
     write_csv(out / "dataset.csv.gz", table.round(4).reset_index(names="t"))
     events = {
         host.name: [{"start": host.start, "failure_time": host.failure_time, "end": steps}] for host in hosts
@@ -109,7 +116,7 @@ def record(hosts: Sequence[Host], steps: int, seed: int, scratch: Path, out: Pat
 def _start_sender(bed: Testbed, name: str) -> Knobs:
     knobs = Knobs(bed.folder / f"{name}.knobs")
     knobs.reset()
-    bed.spawn([sys.executable, "-m", "mild_lab.workload", "bulk", knobs.path, "{}"], name, name=name)
+    bed.spawn([sys.executable, "-m", __name__, knobs.path], name, name=name)
     return knobs
 
 
@@ -119,3 +126,7 @@ def _clock_and_bytes(bed: Testbed, hosts: Sequence[Host]) -> list[float]:
     counters = {name.strip(): numbers.split() for name, _, numbers in (line.partition(":") for line in lines)}
     ports = (bed.description.endpoint(bed.description.hosts[host.name].at) for host in hosts)
     return [float(clock.split()[0]), *(float(counters[bed.interface(port)][8]) for port in ports)]
+
+
+if __name__ == "__main__":
+    transfer(Knobs(Path(sys.argv[1])), _PAUSE_S)
