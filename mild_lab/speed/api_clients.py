@@ -87,9 +87,10 @@ def populate(ours: Target, theirs: Target, intents: int) -> None:
 def time_reads(ours: Target, theirs: Target, intents: int, seconds: float) -> dict[str, dict[str, float]]:
     """At random moments, so that calls meet steps and probes as often as a user's would."""
     mild, alertmanager, chance, watch = _Client(ours), _Client(theirs), random.Random(0), _Stopwatch()
-    lists = ("incidents", "remediations", "silences", "audit", "audit?actor=operator-3", "topology")
-    calls = {path: (mild, path) for path in ("status", "intents/i7", *lists)}
+    lists = ("incidents", "incidents?intent=i7", "remediations", "silences", "topology", "audit")
+    calls = {path: (mild, path) for path in ("status", "intents/i7", *lists, "audit?actor=operator-3")}
     calls["intents"] = mild, f"intents?limit={intents}"
+    calls["audit?since=A_MINUTE_AGO"] = mild, f"audit?since={moment(time.time() - 60):%FT%TZ}"
     own = list(calls)
     calls |= {f"Alertmanager's {path}": (alertmanager, path) for path in ("status", "alerts", "silences")}
     ends = time.monotonic() + seconds

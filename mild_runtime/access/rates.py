@@ -2,6 +2,7 @@
 
 PER_SECOND = 200
 BURST = 1000
+SHARE_OF_TIME = 0.25
 _MAX_CALLERS = 10_000
 
 
@@ -16,3 +17,8 @@ class RateLimit:
         if len(self._empty_at) > _MAX_CALLERS:
             del self._empty_at[next(iter(self._empty_at))]  # The one that has been quiet the longest.
         return admitted
+
+    def charge(self, caller: object, seconds: float) -> None:
+        """For the controller's time that a request took, since a few costly ones do as much as many."""
+        if caller in self._empty_at:
+            self._empty_at[caller] += max(0, seconds / SHARE_OF_TIME - 1 / PER_SECOND)

@@ -61,7 +61,9 @@ def create_api(assurance: Assurance, admin_secret: str, config_file: Path | None
     app.json = _Json(app)
     app.url_map.merge_slashes = False
     known = Tokens(assurance.store, admin_secret)
-    app.before_request(Guard(known, assurance.scheduler.now).check)
+    guard = Guard(known, assurance.scheduler.now)
+    app.before_request(guard.check)
+    app.after_request(guard.settle)
     app.before_request(_take_in_request)
     app.after_request(_make_cacheable)
     report_problems(app)

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from apiflask import HTTPError
-from flask import current_app, g, request
+from flask import Response, current_app, g, request
 
-from mild_runtime.access.rates import PER_SECOND, RateLimit
+from mild_runtime.access.rates import PER_SECOND, SHARE_OF_TIME, RateLimit
 from mild_runtime.access.tokens import Role, Token, Tokens
 
 View = TypeVar("View", bound=Callable[..., Any])
+_READS = ("GET", "HEAD", "OPTIONS")
 _UNLIMITED = ("/healthz", "/readyz")
 
 
@@ -25,7 +26,7 @@ def needs(role: Role) -> Callable[[View], View]:
 
 
 def role_needed(view: object, method: str) -> Role:
-    return getattr(view, "role", Role.VIEWER if method in ("GET", "HEAD", "OPTIONS") else Role.ADMIN)
+    return getattr(view, "role", Role.VIEWER if method in _READS else Role.ADMIN)
 
 
 def is_guarded(path: str) -> bool:
@@ -57,7 +58,10 @@ class Guard:
         # Callers without a token are counted by address, so they cannot use up a token's share.
         account = ("token", token.name) if token else request.remote_addr
         if request.path not in _UNLIMITED and not self._rates.admits(account, time.monotonic()):
-            raise HTTPError(429, f"more than {PER_SECOND} requests a second", headers={"Retry-After": "1"})
+            limits = f"{PER_SECOND} requests a second, or {SHARE_OF_TIME:.0%} of the controller's time"
+            raise HTTPError(429, f"more than {limits}", headers={"Retry-After": "1"})
+        if request.method in _READS and not (token and token.role is Role.ADMIN):
+            g.account, g.started_at = account, time.thread_time()
         if not is_guarded(request.path):
             return
         if token is None:
@@ -71,3 +75,8 @@ class Guard:
         if view and not token.role.covers(needed := role_needed(view, request.method)):
             raise HTTPError(403, f"this takes the role {needed}, and token {token.name!r} has {token.role}")
         g.token = token
+
+    def settle(self, response: Response) -> Response:
+        if "account" in g:
+            self._rates.charge(g.account, time.thread_time() - g.started_at)
+        return response

@@ -3,6 +3,8 @@
 import json
 import logging
 import re
+from itertools import count
+from unittest.mock import Mock
 
 import pytest
 
@@ -86,6 +88,21 @@ def test_a_caller_gets_a_burst_and_then_the_steady_rate():
     assert sum(limit.admits("a", 0) for _ in range(2 * BURST)) == pytest.approx(BURST, abs=1)
     assert sum(limit.admits("a", 1) for _ in range(BURST)) == pytest.approx(PER_SECOND, abs=1)
     assert limit.admits("b", 1)
+
+
+def test_a_few_costly_reads_use_up_a_callers_share_but_not_an_admins(operate, monkeypatch):
+    site = operate()
+    viewer = issue(site, "wall", "viewer")
+    monkeypatch.setattr(
+        "mild_runtime.northbound.guard.time", Mock(monotonic=int, thread_time=count().__next__)
+    )
+    for path, headers, statuses in (
+        ("/metrics", {}, [200, 200, 429]),
+        ("/api/v1/status", viewer, [200, 200, 429]),
+        ("/api/v1/status", bearer(site.token), [200, 200, 200]),
+    ):
+        site.attach()
+        assert [site.client.get(path, headers=headers).status_code for _ in statuses] == statuses
 
 
 def test_a_flood_without_a_token_holds_up_no_token_and_no_health_check(operate, monkeypatch):
