@@ -254,9 +254,11 @@ class Assurance:
     def _announce(self, record: Incident | Remediation) -> None:
         _call_each(self.subscribers, record)
 
-    def _save_network(self, snapshot: Snapshot) -> None:
+    def _save_network(self, snapshot: Snapshot) -> bool:
         try:
             self.store.save_network(snapshot)
         except SQLAlchemyError as error:
             # Forwarding must go on with a full disk; at worst a restart has to discover again.
             LOG.error("cannot store the network: %s", getattr(error, "orig", error))
+            return False
+        return True
