@@ -9,6 +9,7 @@ from mild_cli import (
     console_bench_command,
     demo_command,
     drift_commands,
+    kpi_bench_command,
     lab_commands,
     speed_commands,
 )
@@ -16,6 +17,7 @@ from mild_cli import (
 for benchmarks in (
     speed_commands.commands,
     api_bench_command.commands,
+    kpi_bench_command.commands,
     console_bench_command.commands,
     drift_commands.bench,
     chaos_commands.commands,

@@ -4,8 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from multiprocessing import TimeoutError as Overran
-from multiprocessing.pool import AsyncResult, ThreadPool
 
 from mild_runtime.intents.config import Config
 from mild_runtime.intents.objective import Objective
@@ -14,34 +12,37 @@ from mild_runtime.scheduler import Result
 from mild_runtime.telemetry.declarations import Kpi
 from mild_runtime.telemetry.fetch import OUT_OF_REACH
 from mild_runtime.telemetry.reading import Reading
-from mild_runtime.telemetry.sampler import ServiceKpis
+from mild_runtime.telemetry.services import ServiceKpis
 
-_AT_ONCE = 32
 _NO_PROBE = "every request failed"
 _BETWEEN_SCRAPES_S = 1.0
 
 
-class _Threads:
+class Threads:
     now, sleep = staticmethod(time.time), staticmethod(time.sleep)
 
     def lock(self) -> AbstractContextManager[object]:
         return threading.RLock()
 
     def gather(self, tasks: Sequence[Callable[[], Result]], timeout: float) -> list[Result | None]:
-        def wait(pending: "AsyncResult[Result]") -> Result | None:
-            try:
-                return pending.get(timeout)
-            except Overran:
-                return None
+        results: list[Result | None] = [None] * len(tasks)
 
-        # Unlike an executor's, this pool's threads do not hold up the exit when a reply never ends.
-        with ThreadPool(min(len(tasks), _AT_ONCE) or 1) as pool:
-            return [wait(each) for each in [pool.apply_async(task) for task in tasks]]
+        def run(index: int) -> None:
+            results[index] = tasks[index]()
+
+        # Daemons do not hold up the exit when a reply never ends.
+        threads = [threading.Thread(target=run, args=(index,), daemon=True) for index in range(len(tasks))]
+        deadline = time.monotonic() + timeout
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join(max(0, deadline - time.monotonic()))
+        return results.copy()
 
 
 def check_sources(config: Config, needed_now: bool) -> Iterator[Check]:
     """Unless a controller needs them now, a source may not be up yet, and is then only unchecked."""
-    services = ServiceKpis(config, _Threads())
+    services = ServiceKpis(config, Threads())
     readings = services.read()
     if any(reading.idle for reading in readings.values()):
         time.sleep(_BETWEEN_SCRAPES_S)

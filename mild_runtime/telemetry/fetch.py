@@ -1,9 +1,9 @@
-"""HTTP GETs with limits on size and time, whose failures name no URL, since one may hold a password."""
+"""HTTP requests with limits on size and time, whose failures name no URL, since one may hold a password."""
 
 import ssl
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 from urllib.parse import unquote, urlencode, urljoin
@@ -15,10 +15,12 @@ from urllib3.util import make_headers, parse_url
 from mild_runtime.telemetry.reading import NoData
 
 MAX_REPLY_BYTES = 32_000_000
-OUT_OF_REACH = ("the host's name", "the request failed", "no answer")
+TIMED_OUT = "no answer within"
+OUT_OF_REACH = ("the host's name", "the request failed", TIMED_OUT)
 """How the reasons begin when nothing answered."""
 _MAX_REDIRECTS = 5
-_PIECE_BYTES = 262_144
+_MAX_QUERY_IN_URL = 4000
+_PIECE_BYTES = 65_536
 
 
 class Reply(NamedTuple):
@@ -39,9 +41,11 @@ def basic_authorization(username: str, password: str) -> str:
 class Fetcher:
     """Built on urllib3, because requests reads the body of a redirect without any limit."""
 
-    def __init__(self, timeout: float, keep_alive: bool = True, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(
+        self, timeout: float, keep_alive: bool = True, tls: ssl.SSLContext | None = None, connections: int = 1
+    ) -> None:
         self._timeout = timeout
-        self._pools = urllib3.PoolManager(ssl_context=tls)
+        self._pools = urllib3.PoolManager(ssl_context=tls, maxsize=connections)
         self._headers = {"Accept-Encoding": "gzip"} | ({} if keep_alive else {"Connection": "close"})
 
     def get(
@@ -50,8 +54,12 @@ class Fetcher:
         params: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
         max_bytes: int = MAX_REPLY_BYTES,
+        keep: Callable[[Iterator[bytes]], bytes] = b"".join,
     ) -> Reply:
-        """Follows redirects that stay on the host and do not drop TLS. Any other is the reply."""
+        """Follows redirects that stay on the host and do not drop TLS. Any other is the reply.
+
+        `keep` takes the body in pieces, so that what is not needed is never held. Long `params` are posted.
+        """
         deadline = time.monotonic() + self._timeout
         with self._reasons():
             first = parse_url(url)
@@ -59,10 +67,13 @@ class Fetcher:
             if first.auth:
                 username, _, password = first.auth.partition(":")
                 sent["Authorization"] = basic_authorization(unquote(username), unquote(password))
-            target = first._replace(auth=None, query=urlencode(params) if params else first.query)
+            query = urlencode(params or {})
+            if form := query if len(query) > _MAX_QUERY_IN_URL else None:  # Proxies refuse long URLs.
+                query, sent["Content-Type"] = "", "application/x-www-form-urlencoded"
+            target = first._replace(auth=None, query=query or first.query)
             for _ in range(_MAX_REDIRECTS + 1):
-                with self._open(target.url, sent, deadline) as reply:
-                    body = _read(reply, max_bytes, deadline)
+                with self._open(target.url, sent, form, deadline) as reply:
+                    body = keep(_pieces(reply, max_bytes, deadline))
                 location = reply.get_redirect_location()
                 after = parse_url(urljoin(target.url, location)) if location else None
                 if not after or after.host != first.host or after.scheme not in (target.scheme, "https"):
@@ -72,11 +83,14 @@ class Fetcher:
         raise NoData(f"it redirects more than {_MAX_REDIRECTS} times")
 
     @contextmanager
-    def _open(self, url: str, headers: dict[str, str], deadline: float) -> Iterator[urllib3.BaseHTTPResponse]:
+    def _open(
+        self, url: str, headers: dict[str, str], form: str | None, deadline: float
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
         left = max(deadline - time.monotonic(), 1e-3)
         reply = self._pools.urlopen(
-            "GET",
+            "POST" if form else "GET",
             url,
+            body=form,
             headers=headers,
             timeout=urllib3.Timeout(total=left),
             retries=False,
@@ -99,7 +113,7 @@ class Fetcher:
             cause = getattr(error.__cause__, "strerror", None) or "no connection"
             raise NoData(f"the request failed: {cause.lower()}") from None
         except (exceptions.TimeoutError, TimeoutError):
-            raise NoData(f"no answer within {self._timeout:g}s") from None
+            raise NoData(f"{TIMED_OUT} {self._timeout:g}s") from None
         except exceptions.SSLError as error:
             cause = getattr(error.args[0], "verify_message", None) or getattr(error.args[0], "reason", None)
             raise NoData(f"the TLS handshake failed{f': {cause}' if cause else ''}") from None
@@ -107,19 +121,22 @@ class Fetcher:
             raise NoData("the reply is cut short, or is not valid HTTP") from None
 
 
-def _read(reply: urllib3.BaseHTTPResponse, max_bytes: int, deadline: float) -> bytearray:
+def _pieces(reply: urllib3.BaseHTTPResponse, max_bytes: int, deadline: float) -> Iterator[bytes]:
     packed = reply.headers.get("Content-Encoding", "").lower() == "gzip"
     unpacker = zlib.decompressobj(zlib.MAX_WBITS | 16)
-    body, received = bytearray(), 0
+    received = size = 0
     # read1 gives what has arrived, so a reply that drips cannot outlast the deadline by much.
-    while piece := reply.read1(_PIECE_BYTES, decode_content=False):
-        received += len(piece)
-        body += unpacker.decompress(piece, max_bytes + 1 - len(body)) if packed else piece
-        if max(received, len(body)) > max_bytes:
+    while piece := unpacker.unconsumed_tail or reply.read1(_PIECE_BYTES, decode_content=False):
+        received += 0 if unpacker.unconsumed_tail else len(piece)
+        piece = unpacker.decompress(piece, _PIECE_BYTES) if packed else piece
+        size += len(piece)
+        if unpacker.unused_data:
+            raise zlib.error
+        if max(received, size) > max_bytes:
             raise NoData(f"the reply is larger than the limit of {max_bytes // 10**6} MB")
         if time.monotonic() > deadline:
             raise TimeoutError
+        yield piece
         give_way()
-    if packed and received and (not unpacker.eof or unpacker.unused_data):
+    if packed and received and not unpacker.eof:
         raise zlib.error
-    return body

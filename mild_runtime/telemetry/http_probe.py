@@ -1,6 +1,7 @@
 """The paper's service reliability score, sri, from HTTP requests."""
 
 from collections import deque
+from collections.abc import Iterator
 from functools import partial
 from statistics import fmean
 
@@ -10,6 +11,11 @@ from mild_runtime.telemetry.fetch import Fetcher
 from mild_runtime.telemetry.reading import NoData, Reading
 
 _STEPS = 5
+
+
+def _nothing(pieces: Iterator[bytes]) -> bytes:
+    deque(pieces, maxlen=0)
+    return b""
 
 
 class HttpProbe:
@@ -32,7 +38,7 @@ class HttpProbe:
     def _worth(self, url: str) -> float:
         started = self._scheduler.now()
         try:
-            succeeded = self._fetcher.get(url).status < 400
+            succeeded = self._fetcher.get(url, keep=_nothing).status < 400
         except NoData:
             succeeded = False
         return succeeded * self._kpi.within / max(self._kpi.within, self._scheduler.now() - started)

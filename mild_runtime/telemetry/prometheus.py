@@ -15,6 +15,7 @@ from mild_runtime.telemetry.reading import NoData
 from mild_runtime.yaml_files import Misplaced, Section
 
 MAX_INSTANT_BYTES = 1_000_000
+CONNECTIONS = 16
 _MAX_SECRET_BYTES = 64_000
 _HEADER_NAME = re.compile(r"[\w-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[ -~]+")
@@ -156,7 +157,9 @@ class Prometheus:
 
     def _ask(self, route: str, params: dict[str, str], max_bytes: int) -> list[dict[str, Any]]:
         try:
-            self._fetcher = self._fetcher or Fetcher(self._timeout, tls=self._server.tls())
+            self._fetcher = self._fetcher or Fetcher(
+                self._timeout, tls=self._server.tls(), connections=CONNECTIONS
+            )
             headers = self._server.request_headers()
         except Misplaced as fault:
             raise NoData(f"prometheus.{fault.place[0]}: {fault}") from None

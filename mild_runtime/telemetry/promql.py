@@ -8,7 +8,6 @@ import promql_parser
 from promql_parser import MatchOp
 
 from mild_runtime.telemetry.declarations import Kpi
-from mild_runtime.telemetry.prometheus import Prometheus, Server
 from mild_runtime.telemetry.reading import NoData, Reading
 
 _OPERATORS = ((MatchOp.Equal, "="), (MatchOp.NotEqual, "!="), (MatchOp.Re, "=~"), (MatchOp.NotRe, "!~"))
@@ -16,33 +15,34 @@ _DEFAULT_SCRAPE_INTERVAL_S = 60.0
 _MISSED_SCRAPES = 3
 
 
+Series = list[dict[str, Any]]
+
+
 class Query:
     """Prometheus stamps a result with the query's time, so a second query asks how old its samples are."""
 
-    def __init__(self, name: str, kpi: Kpi, server: Server | str, step: float, timeout: float) -> None:
+    def __init__(self, kpi: Kpi, step: float) -> None:
         assert kpi.promql
-        self.names = [name]
-        self._kpi, self._query, self._step = kpi, kpi.promql, step
-        self._prometheus = Prometheus(
-            Server.model_validate(server) if isinstance(server, str) else server, timeout
-        )
-        self._age_query, self._may_be_absent = _age_query(kpi.promql)
+        self.text = kpi.promql
+        self.as_vector = _as_vector(kpi.promql)
+        self.age_text, self._may_be_absent = _age_query(kpi.promql)
+        self._kpi, self._step = kpi, step
         self._sampled_at: float | None = None
         self._intervals: deque[float] = deque(maxlen=5)
 
-    def read(self, now: float) -> list[Reading]:
-        _, values = self._ask(self._query)
-        if len(values) != 1:
-            hint = "; aggregate them, for example with sum()" if values else ""
-            raise NoData(f"the query gives {len(values) or 'no'} series{hint}")
-        return [Reading.of(values[0] * self._kpi.scale, self._age())]
+    def reading(self, result: Series, ages: Series) -> Reading:
+        try:
+            _, values = _numbers(result)
+            if len(values) != 1:
+                hint = "; aggregate them, for example with sum()" if values else ""
+                raise NoData(f"the query gives {len(values) or 'no'} series{hint}")
+            return Reading.of(values[0] * self._kpi.scale, self._age(*_numbers(ages)))
+        except NoData as reason:
+            return Reading.missing(reason)
 
-    def _age(self) -> float:
-        if not self._age_query:
-            return 0.0
-        asked_at, times = self._ask(self._age_query)
+    def _age(self, asked_at: float, times: list[float]) -> float:
         if not times:
-            if self._may_be_absent:
+            if self._may_be_absent or not self.age_text:
                 return 0.0
             raise NoData("stale: its series are no longer being scraped")
         sampled_at = min(times)
@@ -55,16 +55,25 @@ class Query:
             raise NoData(f"stale: the newest sample is {age:.0f}s old")
         return max(0.0, age)
 
-    def _ask(self, query: str) -> tuple[float, list[float]]:
-        """Prometheus's own time, and the value of each series."""
-        result = self._prometheus.query(query)
-        if any("histogram" in series for series in result):
-            raise NoData("the query gives a histogram; wrap it in histogram_quantile()")
-        try:
-            points = [series["value"] for series in result]
-            return float(points[0][0]) if points else 0.0, [float(value) for _, value in points]
-        except (ValueError, KeyError, TypeError, IndexError):
-            raise NoData("the query gives no number") from None
+
+def _numbers(result: Series) -> tuple[float, list[float]]:
+    """Prometheus's own time, and the value of each series."""
+    if any("histogram" in series for series in result):
+        raise NoData("the query gives a histogram; wrap it in histogram_quantile()")
+    try:
+        points = [series["value"] for series in result]
+        return float(points[0][0]) if points else 0.0, [float(value) for _, value in points]
+    except (ValueError, KeyError, TypeError, IndexError):
+        raise NoData("the query gives no number") from None
+
+
+def _as_vector(query: str) -> str:
+    """The line end closes a comment."""
+    try:
+        promql_parser.parse(vector := f"vector({query}\n)")
+    except ValueError:  # Only a scalar can be made a vector.
+        return f"{query}\n"
+    return vector
 
 
 def _age_query(query: str) -> tuple[str, bool]:

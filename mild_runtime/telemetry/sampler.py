@@ -1,11 +1,10 @@
 """Gathers one step's row of KPIs from the switches and the services."""
 
-import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 from mild_runtime.intents.config import RATE_KPIS, Config
 from mild_runtime.network.description import Endpoint
@@ -13,76 +12,14 @@ from mild_runtime.network.fabric import Fabric
 from mild_runtime.network.switches import Switches
 from mild_runtime.scheduler import Scheduler
 from mild_runtime.telemetry.class_rates import measure_rates
-from mild_runtime.telemetry.declarations import Kpi
 from mild_runtime.telemetry.flow_counters import FlowCounters
-from mild_runtime.telemetry.http_probe import HttpProbe
 from mild_runtime.telemetry.link_health import HopHealth, LinkMeter
 from mild_runtime.telemetry.path_kpis import measure_paths
 from mild_runtime.telemetry.port_counters import PortCounters
 from mild_runtime.telemetry.prober import Prober
-from mild_runtime.telemetry.promql import Query
-from mild_runtime.telemetry.reading import NoData, Reading
+from mild_runtime.telemetry.reading import Reading
 from mild_runtime.telemetry.sample import Sample
-from mild_runtime.telemetry.scrape import Exporter
-
-LOG = logging.getLogger(__name__)
-
-_DEADLINE_SHARE, _MAX_DEADLINE_S = 0.8, 10.0
-
-
-class Source(Protocol):
-    names: list[str]
-
-    def read(self, now: float) -> list[Reading]:
-        """One reading for each name. Raises NoData when that holds for all of them."""
-
-
-class ServiceKpis:
-    def __init__(self, config: Config, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
-        self._sources: dict[str, Source] = {}
-        self.reconfigure(config)
-
-    def reconfigure(self, config: Config) -> None:
-        """A source that is declared as before keeps its history."""
-        deadline = self.deadline = min(_DEADLINE_SHARE * config.step, _MAX_DEADLINE_S)
-        before, self._sources = self._sources, {}
-
-        def add(kind: Callable[..., Source], *arguments: object) -> None:
-            key = repr((kind, arguments))
-            self._sources[key] = before.get(key) or kind(*arguments)
-
-        exporters: dict[str, dict[str, Kpi]] = defaultdict(dict)
-        for name, kpi in config.kpis.items():
-            if kpi.scrape:
-                exporters[kpi.scrape][name] = kpi
-            elif kpi.promql and config.prometheus:
-                add(Query, name, kpi, config.prometheus, config.step, deadline)
-            else:
-                add(HttpProbe, name, kpi, self._scheduler, deadline)
-        for url, kpis in exporters.items():
-            add(Exporter, url, kpis, config.step, deadline)
-
-    def read(self) -> dict[str, Reading]:
-        sources = list(self._sources.values())
-        results = self._scheduler.gather([partial(self._read, source) for source in sources], self.deadline)
-        overdue = Reading.missing(f"no answer within {self.deadline:g}s")
-        return {
-            name: readings[index] if readings else overdue
-            for source, readings in zip(sources, results, strict=True)
-            for index, name in enumerate(source.names)
-        }
-
-    def _read(self, source: Source) -> list[Reading]:
-        try:
-            return source.read(self._scheduler.now())
-        except NoData as reason:
-            return [Reading.missing(reason)] * len(source.names)
-        except Exception as error:  # One odd reply must not blind every other KPI.
-            LOG.exception("could not read %s", ", ".join(source.names))
-            return [Reading.missing(f"the reply could not be read ({type(error).__name__})")] * len(
-                source.names
-            )
+from mild_runtime.telemetry.services import ServiceKpis
 
 
 class Sampler:

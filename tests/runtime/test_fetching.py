@@ -20,7 +20,7 @@ from mild_runtime.telemetry.declarations import Kpi
 from mild_runtime.telemetry.fetch import Fetcher
 from mild_runtime.telemetry.prometheus import Prometheus, Server
 from mild_runtime.telemetry.reading import NoData
-from mild_runtime.telemetry.scrape import Exporter
+from mild_runtime.telemetry.scrape import Exporter, Formula
 
 SECRET = "hunter2"
 BCRYPT_OF_SECRET = "$2b$04$tOleZF7LgphFahq3CRm.reKQMIsaJnWcLDlrjeaHy5W0nLj2A3wQq"
@@ -198,10 +198,16 @@ def test_a_bad_reply_costs_little_memory_and_says_why(answer, timeout, reason):
         (b"other 1\n" * 100_000 + b"q_more 2\nq 3", "value=3"),
         (b"# TYPE q gauge\n" * 50_001, "more than the limit"),
         (b'q{a="' + b"x" * 16_000 + b'"} 1\n', "longer than the limit"),
+        ((b'q{a="' + b"x" * 15_000 + b'"} 1\n') * 400, "more than the limit"),
+        (b"x" * 31_000_000 + b"\nq 3", "value=3"),
     ],
-    ids=["long", "too many lines", "too long a line"],
+    ids=["long", "too many lines", "too long a line", "too much", "a long line of another metric"],
 )
 def test_parsing_is_bounded(page, said):
     with serving(whole(gzip.compress(page), GZIP)) as url:
-        exporter = Exporter(url, {"q": Kpi(scrape=url, metric="q")}, 1, 60)
+        exporter = Exporter(url, {"q": Formula(Kpi(scrape=url, metric="q"), 1)}, 60)
+        tracemalloc.start()
         assert said in str(outcome(lambda: exporter.read(0)))
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert peak < 8_000_000

@@ -12,7 +12,8 @@ import pytest
 
 from mild_lab.waiting import wait_for
 from mild_runtime.intents.config import Config
-from mild_runtime.telemetry.sampler import ServiceKpis
+from mild_runtime.telemetry.prometheus import Prometheus
+from mild_runtime.telemetry.services import ServiceKpis
 
 
 class Threads:
@@ -138,6 +139,7 @@ def test_scraped_values(exporter, kpi, pages, value):
         ({"metric": "q"}, ["q lots\n"], "cannot be read"),
         ({"metric": "q"}, [None], "HTTP 500"),
         ({"metric": "q"}, ["q 1 5000\n"], "stale"),
+        ({"metric": "r"}, [requests_page(100)], "second scrape"),
         ({"metric": "r"}, [requests_page(100), requests_page(3)], "restarted"),
         ({"metric": "t", "quantile": 0.5}, [histogram(5, 0, 0, 1)] * 2, "no observations"),
         ({"metric": "q"}, ["#" * 32_000_001], "larger than"),
@@ -149,7 +151,8 @@ def test_what_cannot_be_scraped_says_why(exporter, kpi, pages, reason):
     assert reading.value is None and reason in reading.reason
 
 
-def test_queries_give_one_fresh_number_or_a_reason(exporter, prometheus):
+@pytest.mark.parametrize("others", [0, 40], ids=["alone", "in batches"])
+def test_queries_give_one_fresh_number_or_a_reason(exporter, prometheus, others):
     frozen_at = None
 
     def page():
@@ -168,13 +171,14 @@ def test_queries_give_one_fresh_number_or_a_reason(exporter, prometheus):
         "nan": "sum(q) * 0 / 0",
         "infinite": "sum(q) / 0",
         "refused": "q + on() q",
-    }
+    } | {f"k{number}": f"{number} # a comment" for number in range(others)}
     source = sources(prometheus=prometheus, step="300ms", kpis={k: {"promql": q} for k, q in queries.items()})
 
     def row_where(condition, what):
         return wait_for(lambda: (row := source.read()) and condition(row) and row, what, timeout=60)
 
     values = {"one": 4, "scalar": 10, "defaulted": 0, "remembered": 6 + 4, "pushed": 1}
+    values |= {f"k{number}": number for number in range(others)}
     reasons = {"two": "2 series", "none": "no series", "nan": "nan", "infinite": "inf", "refused": "refused"}
     row_where(lambda row: {name: row[name].value for name in values} == values, "the values")
     row_where(lambda row: all(text in row[name].reason for name, text in reasons.items()), "the reasons")
@@ -187,6 +191,28 @@ def test_queries_give_one_fresh_number_or_a_reason(exporter, prometheus):
     row_where(lambda row: "no longer being scraped" in (row["remembered"].reason or ""), "a stopped exporter")
     exporter.pages["/metrics"], frozen_at = page, None
     row_where(lambda row: row["pushed"].value == 1 and row["remembered"].value == 10, "recovery")
+
+
+def test_a_thousand_queries_take_few_requests_though_one_is_refused(prometheus, monkeypatch):
+    queries = {f"k{n}": f"vector({n})" for n in range(1000)} | {"k500": 'label_replace(up, "a", "", "", "(")'}
+    source = sources(prometheus=prometheus, step="15s", kpis={k: {"promql": q} for k, q in queries.items()})
+    wait_for(lambda: source.read()["k1"].value, "Prometheus")
+    asked, query = [], Prometheus.query
+    monkeypatch.setattr(Prometheus, "query", lambda *both: asked.append(both) or query(*both))
+    row = source.read()
+    assert "refused" in row.pop("k500").reason
+    assert all(reading.value == int(name[1:]) for name, reading in row.items())
+    assert len(asked) == 26
+
+
+def test_a_reload_keeps_the_rates_of_unchanged_kpis(exporter):
+    clock, kpi = Threads(), {"scrape": f"{exporter.url}/page", "metric": "r"}
+    source = sources(clock, kpis={"old": kpi})
+    exporter.pages["/page"], clock.time = requests_page(100), 1000
+    source.read()
+    source.reconfigure(Config.model_validate({"step": "1s", "kpis": {"old": kpi, "new": kpi}}))
+    exporter.pages["/page"], clock.time = requests_page(150), 1010
+    assert [each.value for each in source.read().values()] == [5, None]
 
 
 def test_a_password_in_a_url_reaches_no_reason(exporter):
