@@ -26,7 +26,7 @@ LOG = logging.getLogger(__name__)
 
 DRAIN_S = 0.1
 _SETTLE_S = 3.0
-_RETRY_S = 3.0
+_RETRY_S, _LONGEST_RETRY_S = 3.0, 30.0
 _MAX_REST_S = 1.0
 _AUDIT_S, _AUDIT_FLOWS_A_SECOND = 5.0, 2000
 
@@ -42,6 +42,8 @@ class _Connection:
     settled: bool = False
     """Its ports have been sorted into links and edges, so its rules can be worked out."""
     fault: str | None = None
+    retry_s: float = _RETRY_S
+    """Grows while it does not answer, since each try holds up everyone's."""
     shadows: list[str] | None = None
     writes: int = 0
     """Counts the starts and ends of writes, to tell whether a dump may have overlapped one."""
@@ -78,6 +80,7 @@ class Fabric:
         self._save = save
         self._other_apps = other_apps
         self._connections: dict[int, _Connection] = {}
+        self._unsettled: dict[int, _Connection] = {}
         self._sent: dict[int, Tables] = {}
         self._reconciled: object = None
         self._saved = network.version
@@ -113,10 +116,11 @@ class Fabric:
         self._take_stock()
 
     def connected(self, dpid: int) -> None:
-        self._connections[dpid] = _Connection(self._scheduler.now())
+        self._connections[dpid] = self._unsettled[dpid] = _Connection(self._scheduler.now())
 
     def disconnected(self, dpid: int) -> None:
         del self._connections[dpid]
+        self._unsettled.pop(dpid, None)
         self._take_stock()
 
     def maintain(self) -> None:
@@ -155,7 +159,7 @@ class Fabric:
                     for dpid, connection in usable.items():
                         connection.agreed = (sent.get(dpid), observed[dpid], connection.writes)
                         if connection.settled and self._connections.get(dpid) is connection:
-                            connection.fault = None
+                            connection.fault, connection.retry_s = None, _RETRY_S
                             self.network.set_transit(dpid, True)
                             if connection.shadows is None:
                                 connection.shadows = shadowing(observed[dpid], sent.get(dpid, Tables()))
@@ -176,7 +180,7 @@ class Fabric:
         return None
 
     def _settle(self, now: float) -> None:
-        unsettled = {d: each for d, each in self._connections.items() if each.tables and not each.settled}
+        unsettled = {dpid: each for dpid, each in self._unsettled.items() if each.tables}
         reserved = self.network.reserved
         if reserved and (now > self._reserved_until or reserved <= self.network.link_at.keys()):
             reserved.clear()
@@ -190,6 +194,7 @@ class Fabric:
             )
             if not waiting or now - connection.since > _SETTLE_S:
                 connection.settled, self._reconciled = True, None
+                del self._unsettled[dpid]
 
     def _adopt(self, dpid: int, tables: Tables, now: float) -> None:
         """A switch with our rules and links that we have no record of: the state was lost."""
@@ -220,6 +225,8 @@ class Fabric:
             if dpid in faults:
                 if connection.fault != faults[dpid]:
                     LOG.warning("switch %s: %s", self.network.name(dpid), faults[dpid])
+                elif not isinstance(faults[dpid], Refusal):
+                    connection.retry_s = min(2 * connection.retry_s, _LONGEST_RETRY_S)
                 connection.tables, connection.fault = None, faults[dpid]
                 connection.read_at = self._scheduler.now()
                 self.network.set_transit(dpid, False)
@@ -233,13 +240,16 @@ class Fabric:
     def read_new_switches(self) -> None:
         """Like `audit`, this takes no lock, so that a slow switch holds up no change elsewhere."""
         now = self._scheduler.now()
-        due = {d: c for d, c in self._connections.items() if c.tables is None and now - c.read_at >= _RETRY_S}
+        due = {
+            d: c for d, c in self._connections.items() if c.tables is None and now - c.read_at >= c.retry_s
+        }
         if not due:
             return
         read = self._switches.read_tables(due)
         for dpid, connection in due.items():
             connection.read_at = self._scheduler.now()
             if dpid not in read or self._connections.get(dpid) is not connection:
+                connection.retry_s = min(2 * connection.retry_s, _LONGEST_RETRY_S)
                 continue
             tables = connection.tables = read[dpid]
             if connection.foreign is None:

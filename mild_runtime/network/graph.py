@@ -35,7 +35,7 @@ class LinkState(StrEnum):
     DOWN = "down"
 
 
-@dataclass
+@dataclass(slots=True)
 class Port:
     name: str
     up: bool
@@ -60,7 +60,7 @@ class Switch:
         return self.lost_at is None
 
 
-@dataclass
+@dataclass(slots=True)
 class Link:
     a: Endpoint
     b: Endpoint
@@ -97,6 +97,10 @@ class Network:
         """Like `version`, but blind to hosts."""
         self.reserved: set[Endpoint] = set()
         """Ports that a switch's rules show to be links, whose far switches may yet connect."""
+        self.away = {dpid for dpid, switch in self.switches.items() if not switch.connected}
+        self.away |= self.names.keys() - self.switches.keys()
+        """Switches that are known or declared, and not connected."""
+        self._held = {link.a: link for link in snapshot.links if link.state is LinkState.HELD}
         self._heard: dict[Endpoint, float] = {}
         self._claims: dict[Endpoint, Endpoint] = {}
         self._changed_at = dict.fromkeys(self.switches, 0)
@@ -152,8 +156,8 @@ class Network:
 
     def await_switches(self, now: float) -> None:
         """After a restart, the switches of the snapshot are away but expected."""
-        for switch in self.switches.values():
-            switch.lost_at = now + START_GRACE_S - RECONNECT_GRACE_S
+        for dpid in self.switches:
+            self.disconnect(dpid, now + START_GRACE_S - RECONNECT_GRACE_S)
 
     def admits(self, dpid: int) -> bool:
         if self.description.pinned:
@@ -163,13 +167,16 @@ class Network:
     def connect(self, dpid: int, ports: dict[int, Port], now: float) -> None:
         switch = self.switches.setdefault(dpid, Switch())
         switch.lost_at = None
+        self.away.discard(dpid)
         for number in switch.ports.keys() | ports.keys():
             self._heard.pop(Endpoint(dpid, number), None)
             self.set_port(Endpoint(dpid, number), ports.get(number), now)
+        self.hosts.make_room_for(len(self.switches))
         self._changed(dpid)
 
     def disconnect(self, dpid: int, now: float) -> None:
         self.switches[dpid].lost_at = now
+        self.away.add(dpid)
 
     def start_afresh(self, dpid: int) -> None:
         """For a switch that has lost our rules: it may have been rebuilt with other cabling."""
@@ -263,11 +270,12 @@ class Network:
             self._set_role([end], Role.EDGE)
 
     def age(self, now: float) -> None:
-        for link in self.links:
-            if link.state is LinkState.HELD and now - link.since >= HOLD_DOWN_S:
+        for link in [each for each in self._held.values() if now - each.since >= HOLD_DOWN_S]:
+            del self._held[link.a]
+            if link.state is LinkState.HELD and self.link_at.get(link.a) is link:
                 self._set_state(link, LinkState.UP, now)
-        for dpid, switch in list(self.switches.items()):
-            away = 0 if switch.lost_at is None else now - switch.lost_at
+        for dpid in sorted(self.away & self.switches.keys()):
+            away = now - (self.switches[dpid].lost_at or 0)
             if away >= RECONNECT_GRACE_S:
                 self.set_transit(dpid, False)
             if away >= FORGET_SWITCH_S:
@@ -309,6 +317,8 @@ class Network:
         if link.state is not state:
             LOG.info("link %s is %s", self.link_name(link), state)
             link.state, link.since = state, now
+            if state is LinkState.HELD:
+                self._held[link.a] = link
             self._set_role([link.a, link.b], Role.NEW if state is LinkState.DOWN else Role.LINK)
             self._changed(link.a.dpid, link.b.dpid)
 

@@ -15,6 +15,7 @@ LOG = logging.getLogger(__name__)
 
 MAX_HOSTS = 50_000
 MAX_HOSTS_A_PORT = 4096
+MAX_HOST_RULES = 2_500_000
 MAX_ADDRESSES_A_HOST = 64
 FORGET_HOST_S = 4 * 3600.0
 Address = IPv4Address | IPv6Address
@@ -53,6 +54,8 @@ class Location(NamedTuple):
 class Hosts:
     def __init__(self, description: Description, known: Iterable[Host], now: float) -> None:
         self.version = 0
+        self._room = MAX_HOSTS
+        self._full: set[Endpoint] = set()
         self._hosts = {host.key: host for host in known}
         self._owners = {address: host for host in self for address in host.addresses}
         self._heard = dict.fromkeys(self._hosts, now)
@@ -71,13 +74,21 @@ class Hosts:
     def get(self, key: HostKey) -> Host | None:
         return self._hosts.get(key)
 
+    def make_room_for(self, switches: int) -> None:
+        """Each host costs a rule in every switch."""
+        self._room = min(MAX_HOSTS, MAX_HOST_RULES // switches)
+
     def see(self, sighting: Sighting, at: Endpoint, may_move: bool, now: float) -> None:
         host = self._hosts.get(sighting.key)
         if host and host.at != at and not may_move:
             return
         if host is None or host.at != at:
-            if len(self._at[at]) >= MAX_HOSTS_A_PORT or (not host and len(self._hosts) >= MAX_HOSTS):
-                return  # Still reachable, by flooding.
+            crowded = len(self._at[at]) >= min(MAX_HOSTS_A_PORT, self._room // 8)
+            if crowded or (not host and len(self._hosts) >= self._room):
+                if at not in self._full:
+                    LOG.warning("too many hosts: new ones at %s:%s are reached only by flooding", *at)
+                    self._full.add(at)
+                return
             if host:
                 LOG.info("host %s moved to %s:%s", host.key.mac, *at)
                 self._at[host.at].remove(host.key)

@@ -54,7 +54,7 @@ class Paths:
         self._ways_around: dict[tuple[Endpoint, int], Hops | None] = {}
         self._flooding: set[Endpoint] | None = None
         worse: set[Endpoint] = set()
-        better = False
+        better: list[_Exit] = []
         for dpid in network.changed_since(before.version) if before else network.switches:
             old = {each.near: each for each in self._exits.get(dpid, ())}
             exits = self._exits[dpid] = list(_exits(network, dpid, avoid))
@@ -63,10 +63,11 @@ class Paths:
             for each in exits:
                 self.far_end[each.near] = each.far
                 was = old.get(each.near)
-                better = better or not was or was.far != each.far or was.cost > each.cost
+                if not was or was.far != each.far or was.cost > each.cost:
+                    better.append(each)
             worse.update(each.near for each in set(old.values()).difference(exits))
-        if before and not better:
-            self._inherit(before, worse)
+        if before and len(better) <= len(self.far_end) // 4:
+            self._inherit(before, worse, better)
 
     def towards(self, target: int) -> dict[int, NextHop]:
         """Each other switch's way to the target. It stays the same object while it is unchanged."""
@@ -119,15 +120,21 @@ class Paths:
         )
         return {frozenset(edge) for edge in nx.bridges(graph)}
 
-    def _inherit(self, before: "Paths", worse: set[Endpoint]) -> None:
-        """With no link better than it was, only what used a worse one can have changed."""
+    def _inherit(self, before: "Paths", worse: set[Endpoint], better: list[_Exit]) -> None:
         for target, tree in before._trees.items():
+            costs = tree.costs
             cut = {end.dpid for end in worse if (way := tree.ways.get(end.dpid)) and way.port == end.port}
-            self._trees[target] = self._mended(tree, cut) if cut else tree
-        self._ways_around = {
-            key: way for key, way in before._ways_around.items() if not way or worse.isdisjoint(way)
-        }
-        if before._flooding and worse.isdisjoint(before._flooding):
+            gaining = {
+                near.dpid
+                for cost, via, near, _ in better
+                if via in costs and (near.dpid not in costs or costs[via] + cost < costs[near.dpid])
+            }
+            self._trees[target] = self._mended(tree, cut, gaining) if cut or gaining else tree
+        if all(each.cost >= _LAST_RESORT for each in better):
+            self._ways_around = {
+                key: way for key, way in before._ways_around.items() if not way or worse.isdisjoint(way)
+            }
+        if before._flooding and not better and worse.isdisjoint(before._flooding):
             self._flooding = before._flooding
 
     def _tree(self, target: int) -> _Tree:
@@ -136,8 +143,8 @@ class Paths:
             self._trees[target] = self._grown(_Tree({target: 0}), offers)
         return self._trees[target]
 
-    def _mended(self, old: _Tree, cut: set[int]) -> _Tree:
-        """Takes off the branches behind these switches, and grows them again from the rest."""
+    def _mended(self, old: _Tree, cut: set[int], gaining: set[int]) -> _Tree:
+        """Takes off the branches behind the `cut` switches, and lets them and the `gaining` choose anew."""
         tree, orphans = _Tree(dict(old.costs), dict(old.ways)), list(cut)
         for dpid in orphans:
             del tree.costs[dpid], tree.ways[dpid]
@@ -146,7 +153,7 @@ class Paths:
                     orphans.append(child)
         offers = [
             (tree.costs[via] + cost, dpid, near.port, via)
-            for dpid in orphans
+            for dpid in gaining.union(orphans)
             for cost, via, near, _ in self._exits[dpid]
             if via in tree.costs
         ]
@@ -155,16 +162,16 @@ class Paths:
     def _grown(self, tree: _Tree, offers: list[tuple[int, int, int, int]]) -> _Tree:
         """Dijkstra's method. An offer is a cost, a switch, its port, and the neighbour behind that port."""
         costs, ways = tree.costs, tree.ways
-        best: dict[int, int] = {}
+        best = dict(costs)
         heapify(offers)
         while offers:
             total, dpid, port, via = heappop(offers)
-            if dpid in costs:
+            if dpid in costs and costs[dpid] <= total:
                 continue
-            costs[dpid] = total
+            costs[dpid] = best[dpid] = total
             ways[dpid] = _next_hop(port, ways[via].distance + 1 if via in ways else 1)
             for cost, other, _, far in self._exits[dpid]:
-                if other not in costs and (other not in best or total + cost < best[other]):
+                if other not in best or total + cost < best[other]:
                     best[other] = total + cost
                     heappush(offers, (total + cost, other, far.port, dpid))
         return tree

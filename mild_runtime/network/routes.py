@@ -9,7 +9,7 @@ from mild_runtime.network.classes import Classes, TrafficClass
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.graph import LinkState, Network
 from mild_runtime.network.hosts import HostKey
-from mild_runtime.network.paths import Paths
+from mild_runtime.network.paths import Hops, Paths
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,7 @@ class _Reach(NamedTuple):
     hops: set[Endpoint]
     ports: set[Endpoint]
     dpids: set[int]
+    paths: frozenset[Hops | None]
 
 
 class Routes:
@@ -138,7 +139,9 @@ class Routes:
             hops = {hop for route in routes for hop in route.hops or ()}
             ports = hops | {route.leaves for route in routes}
             dpids = {end.dpid for end in ports} | {route.enters.dpid for route in routes}
-            self._reaches[intent] = _Reach(routes, hops, ports, dpids)
+            self._reaches[intent] = _Reach(
+                routes, hops, ports, dpids, frozenset(route.hops for route in routes)
+            )
         return self._reaches[intent]
 
     @cached_property
@@ -149,13 +152,12 @@ class Routes:
 
     def watched(self, intent: str) -> list[Route]:
         """None while a switch on them is away. Traffic from or to anywhere does without its hosts."""
-        known = self._network.switches
+        if self._network.away.isdisjoint(self._reach(intent).dpids):
+            return self.of_intent(intent)
 
         def away(*dpids: int) -> bool:
-            return any(dpid not in known or not known[dpid].connected for dpid in dpids)
+            return any(dpid in self._network.away or dpid not in self._network.switches for dpid in dpids)
 
-        if not away(*self._reach(intent).dpids):
-            return self.of_intent(intent)
         routes = [
             route
             for traffic in self._classes.of_intent[intent]
@@ -164,6 +166,10 @@ class Routes:
             and (traffic.pattern.destination or not away(route.leaves.dpid))
         ]
         return [] if any(away(route.enters.dpid, *route.switches) for route in routes) else routes
+
+    def watched_paths(self, intent: str) -> frozenset[Hops | None]:
+        watched, reach = self.watched(intent), self._reach(intent)
+        return reach.paths if watched is reach.routes else frozenset(route.hops for route in watched)
 
     def base(self, route: Route) -> Route:
         """The way that the same packets take with no detour."""

@@ -163,9 +163,10 @@ class Tables:
         )
 
     def apply(self, change: Change) -> None:
+        if type(change) is SetFlow:  # Nearly all are, and a match statement takes five times as long.
+            self.flows[change.key] = change.flow
+            return
         match change:
-            case SetFlow(key, flow):
-                self.flows[key] = flow
             case DeleteFlow(key):
                 self.flows.pop(key, None)
             case SetMeter(number, rate, _):

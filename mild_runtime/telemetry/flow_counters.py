@@ -1,6 +1,6 @@
 """How much each class of traffic offers to each port. Class 0 is what nobody declared."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Mapping
 
 from mild_runtime.network.description import Endpoint
@@ -9,26 +9,45 @@ from mild_runtime.network.switches import FlowCount
 
 # Open vSwitch refreshes flow counters twice a second, so a rate over one short step would jump about.
 _WINDOW_S = 3.0
+_MAX_READINGS = 32
 
 
 class FlowCounters:
     def __init__(self) -> None:
-        self._history: dict[tuple[int, int], deque[FlowCount]] = {}
+        self._readings: dict[int, list[dict[int, FlowCount]]] = {}
+        """Of each switch, oldest first, as far back as the window."""
         self.offered: dict[Endpoint, dict[int, float]] = {}
         """Bits a second by port and class, counted before any meter or shaper drops them."""
 
     def update(self, replies: Mapping[int, list[FlowCount]]) -> None:
-        before, self._history = self._history, {}
-        rates: dict[Endpoint, dict[int, float]] = defaultdict(dict)
+        before, self._readings, self.offered = self._readings, {}, {}
         for dpid, counts in replies.items():
-            for count in counts:
-                history = self._history[dpid, count.metadata] = before.get((dpid, count.metadata), deque())
-                if history and (count.bytes < history[-1].bytes or count.age_s < history[-1].age_s):
-                    history.clear()
-                history.append(count)
-                while len(history) > 2 and count.age_s - history[1].age_s >= _WINDOW_S:
-                    history.popleft()
-                if (elapsed := count.age_s - history[0].age_s) > 0:
-                    hop = Endpoint(dpid, count.metadata & PORT_BITS)
-                    rates[hop][count.metadata >> 32] = 8 * (count.bytes - history[0].bytes) / elapsed
-        self.offered = dict(rates)
+            earlier = before.get(dpid, [])
+            while len(earlier) > 1 and _has_passed(earlier[1], counts):
+                del earlier[0]
+            for port, rates in _rates(earlier, counts).items():
+                self.offered[Endpoint(dpid, port)] = rates
+            self._readings[dpid] = [*earlier[-_MAX_READINGS:], {count[0]: count for count in counts}]
+
+
+def _has_passed(reading: dict[int, FlowCount], counts: list[FlowCount]) -> bool:
+    """Whether the reading is a whole window old, by the switch's clock."""
+    for metadata, _, age_s in counts:
+        if (then := reading.get(metadata)) and age_s >= then[2]:
+            return age_s - then[2] >= _WINDOW_S
+    return True
+
+
+def _rates(earlier: list[dict[int, FlowCount]], counts: list[FlowCount]) -> dict[int, dict[int, float]]:
+    rates: dict[int, dict[int, float]] = defaultdict(dict)
+    newest_first = earlier[::-1]
+    for count in counts:
+        metadata, octets, age_s = first = count
+        for reading in newest_first:
+            # No further back than the flow's birth, or a reset of its counter.
+            if not (then := reading.get(metadata)) or then[1] > first[1] or then[2] > first[2]:
+                break
+            first = then
+        if age_s > first[2]:
+            rates[metadata & PORT_BITS][metadata >> 32] = 8 * (octets - first[1]) / (age_s - first[2])
+    return rates

@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.graph import Link, LinkState, Network
+from mild_runtime.telemetry.probes import Figures, ProbeHistory
 
 SLOW_MS = 10.0
 LOSSY_PERCENT = 2.0
@@ -15,6 +16,7 @@ _SHEDDING = 1.15
 _PROBES_ALONE = 50_000
 _STEADY_S = 4.0
 _STALE_S = 30.0
+Offered = Mapping[Endpoint, Mapping[int, float]]
 
 
 class Condition(StrEnum):
@@ -26,8 +28,15 @@ class Condition(StrEnum):
     UNKNOWN = "unknown"
 
 
-@dataclass(frozen=True)
+_HEALTHY, _UNKNOWN = Condition.HEALTHY, Condition.UNKNOWN
+_DEAD = (LinkState.DOWN, LinkState.SILENT)
+_UNPROBED = Figures()
+
+
+@dataclass(slots=True)
 class HopHealth:
+    """Never changed, but not frozen either: that makes building one five times as slow."""
+
     condition: Condition
     bits_per_second: float | None = None
     capacity: float | None = None
@@ -41,7 +50,7 @@ class HopHealth:
 
     @property
     def harmful(self) -> bool:
-        return self.condition not in (Condition.HEALTHY, Condition.UNKNOWN)
+        return self.condition is not _HEALTHY and self.condition is not _UNKNOWN
 
     def with_more(self, bits_per_second: float) -> "HopHealth":
         """The load that it would have with more traffic."""
@@ -58,20 +67,6 @@ class HopHealth:
         return ", ".join(form.format(value) for form, value in parts if value is not None) or str(
             self.condition
         )
-
-
-class Probed(Protocol):
-    """What probes show of one direction of a link, in seconds and shares."""
-
-    last_sent: float
-    base_delay: float | None
-
-    @property
-    def delay(self) -> float | None: ...
-    @property
-    def jitter(self) -> float | None: ...
-    @property
-    def loss(self) -> float | None: ...
 
 
 class SentRates(Protocol):
@@ -93,16 +88,18 @@ class LinkMeter:
     def measure(
         self,
         ports: SentRates,
-        offered: Mapping[Endpoint, Mapping[int, float]],
-        probes: Mapping[Endpoint, Probed],
+        offered: Offered,
+        probes: Mapping[Endpoint, ProbeHistory],
         now: float,
     ) -> dict[Endpoint, HopHealth]:
-        health = {}
+        away, health = self._network.away, {}
         for hop, link in self._network.link_at.items():
             history = probes.get(hop)
-            watched = all(self._network.switches[end.dpid].connected for end in (link.a, link.b))
-            fresh = history if history and watched and now - history.last_sent < _STALE_S else None
-            health[hop] = self._measure(hop, link, ports.sent(hop), sum(offered.get(hop, {}).values()), fresh)
+            if history and (
+                now - history.last_sent >= _STALE_S or link.a.dpid in away or link.b.dpid in away
+            ):
+                history = None
+            health[hop] = self._measure(hop, link, ports.sent(hop), offered, history)
         for port in offered.keys() - health.keys():
             if cable := self._measure_host_cable(port, ports.sent(port), sum(offered[port].values()), now):
                 health[port] = cable
@@ -127,35 +124,32 @@ class LinkMeter:
         return HopHealth(condition, sent, capacity, "declared" if declared else "carried", load)
 
     def _measure(
-        self, hop: Endpoint, link: Link, sent: float | None, offered: float, probes: Probed | None
+        self, hop: Endpoint, link: Link, sent: float | None, offered: Offered, probes: ProbeHistory | None
     ) -> HopHealth:
-        facts = self._network.facts(link)
-        delay = extra = jitter = loss = None
-        if probes:
-            delay, jitter, loss = (
-                _times(1e3, probes.delay),
-                _times(1e3, probes.jitter),
-                _times(100, probes.loss),
-            )
-            base = facts.delay if facts and facts.delay is not None else probes.base_delay
-            extra = None if delay is None or base is None else max(0.0, delay - 1e3 * base)
-        slow, lossy = (extra or 0) > SLOW_MS, (loss or 0) >= LOSSY_PERCENT
+        facts = self._network.facts(link) if self._network.declared else None
+        delay, jitter, loss = probes.figures() if probes else _UNPROBED
+        extra, slow, lossy = None, False, loss is not None and loss >= LOSSY_PERCENT
+        base = facts.delay if facts else None
+        if probes and delay is not None and (base is not None or (base := probes.base_delay) is not None):
+            extra = delay - 1e3 * base if delay > 1e3 * base else 0.0
+            slow = extra > SLOW_MS
         capacity = facts.capacity if facts else None
         source: Literal["declared", "carried"] | None = "declared" if capacity else None
-        if not capacity and (
-            capacity := self._carried(hop, sent or 0, offered, slow and hop not in self.metered)
-        ):
-            source = "carried"
-        if link.state in (LinkState.DOWN, LinkState.SILENT):
+        if not capacity and (slow or hop in self._overflowed_at):
+            wanted = sum(offered.get(hop, {}).values())
+            if capacity := self._carried(hop, sent or 0, wanted, slow and hop not in self.metered):
+                source = "carried"
+        if link.state in _DEAD:
             return HopHealth(Condition.DOWN, sent, capacity, source, loss_percent=100.0)
         load = 100 * sent / capacity if sent is not None and capacity else None
-        queueing = slow and (load or 0) >= _QUEUEING_PERCENT
-        if queueing or ((lossy or loss is None) and (load or 0) >= _FULL_PERCENT):
+        if load and (
+            load >= _QUEUEING_PERCENT if slow else load >= _FULL_PERCENT and (lossy or loss is None)
+        ):
             condition = Condition.CONGESTED
         elif lossy or slow:
             condition = Condition.LOSSY if lossy else Condition.SLOW
         else:
-            condition = Condition.UNKNOWN if loss is None else Condition.HEALTHY
+            condition = _UNKNOWN if loss is None else _HEALTHY
         return HopHealth(condition, sent, capacity, source, load, delay, extra, jitter, loss)
 
     def _carried(self, hop: Endpoint, sent: float, offered: float, full: bool) -> float | None:
@@ -166,7 +160,3 @@ class LinkMeter:
         elif known and sent > _SHEDDING * known:
             del self._overflowed_at[hop]
         return self._overflowed_at.get(hop)
-
-
-def _times(factor: float, value: float | None) -> float | None:
-    return None if value is None else factor * value

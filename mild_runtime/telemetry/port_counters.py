@@ -1,7 +1,7 @@
 """Port rates from port-stats replies, for all switches in a few array operations."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,10 +58,6 @@ class PortCounters:
 
     def sent(self, port: Endpoint) -> float | None:
         return self._rate(port, 1)
-
-    def __iter__(self) -> Iterator[tuple[tuple[int, int], list[float]]]:
-        """Each port with its received and sent rates, NaN where unknown."""
-        return zip(self._rows, self.rates.tolist(), strict=False)
 
     def _rate(self, port: Endpoint, direction: int) -> float | None:
         row = self._rows.get(port)

@@ -21,14 +21,17 @@ _NEW_SWEEPS_A_TICK = 50
 _EDGE_SWEEPS_A_TICK = 2
 _EDGE_SWEEP_S = 1.0
 _SWEEPS_TO_SETTLE, _SETTLE_S = 4, 0.6
+_FRESH_S = 10.0
+_OVERDUE_S = 1.0
 _HICCUP_S, _STALL_S = 0.03, 0.5
 _ALIVE_BITS_PER_SECOND = 50_000
 
 
-@dataclass
+@dataclass(slots=True)
 class _Sweep:
     nonce: bytes
-    unanswered: set[int]
+    sent_at: float
+    answered: tuple[int, ...] = ()
 
 
 class Prober:
@@ -49,11 +52,13 @@ class Prober:
         self._sources: dict[int, dict[int, bytes]] = {}
         self._planned_for: tuple[int, frozenset[int]] = (-1, frozenset())
         self._echoes: dict[int, Echoes] = defaultdict(Echoes)
+        self._rounds: deque[tuple[float, int]] = deque()
         self._last_tick: float | None = None
         self._distrust_until = 0.0
 
     def receive(self, source: bytes, nonce: bytes, receiver: Endpoint, now: float) -> None:
-        if (sender := self._senders.get(source)) and len(self._arrivals) < 100_000:
+        # A host learns only the address of its own port, and that proves nothing there.
+        if (sender := self._senders.get(source)) and (sender != receiver or sender.port == CONTROLLER):
             self._arrivals.append((sender, receiver, nonce, now))
 
     def sweep_soon(self, dpid: int) -> None:
@@ -75,6 +80,7 @@ class Prober:
         self._replan(listening, now)
         a_round = len(self.histories) + 2 * len(self._ports[Role.LINK])
         needed = min(a_round * TICK_S / _SLOWEST_ROUND_S, _MOST_LINK_MESSAGES_A_TICK)
+        self._hurry_suspects(now)
         self._send(Role.LINK, 0, max(needed, _LINK_MESSAGES_A_TICK), now)
         self._send(Role.NEW, 0, _NEW_SWEEPS_A_TICK, now)
         self._send(Role.EDGE, _EDGE_SWEEP_S, _EDGE_SWEEPS_A_TICK, now)
@@ -85,11 +91,7 @@ class Prober:
             if sender.port == CONTROLLER:
                 self._echoes[sender.dpid].answered(nonce, at)
         for sender, receiver, nonce, at in arrivals:
-            if (
-                sender.port != CONTROLLER
-                and sender != receiver
-                and self._is_fresh(sender, receiver, nonce, at)
-            ):
+            if sender.port != CONTROLLER and self._is_fresh(sender, receiver, nonce, at):
                 self._unheard[sender.dpid].pop(sender.port, None)
                 self._unheard[receiver.dpid].pop(receiver.port, None)
                 self._network.hear(sender, receiver, at)
@@ -103,9 +105,9 @@ class Prober:
         if history and history.answered(nonce, at, control_delay if at > self._distrust_until else None):
             return True
         for sweep in self._sweeps[sender.dpid]:
-            if sweep.nonce == nonce and sender.port in sweep.unanswered:
-                sweep.unanswered.remove(sender.port)
-                return True
+            if sweep.nonce == nonce and sender.port not in sweep.answered:
+                sweep.answered += (sender.port,)
+                return at - sweep.sent_at < _FRESH_S
         return False
 
     def _settle_ports(self, now: float) -> None:
@@ -117,6 +119,16 @@ class Prober:
                     end = Endpoint(dpid, number)
                     if (port := self._network.port(end)) and port.up and port.role is Role.NEW:
                         self._network.settle_as_edge(end)
+
+    def _hurry_suspects(self, now: float) -> None:
+        """Where rounds are seconds apart, one switch a tick jumps the queue because a probe is missing."""
+        last_probed, hurried = self._last_probed[Role.LINK], False
+        while self._rounds and now - self._rounds[0][0] >= _OVERDUE_S:
+            probed_at, dpid = self._rounds.popleft()
+            if not hurried and last_probed[dpid] == probed_at:
+                ports = self._ports[Role.LINK].get(dpid, ())
+                if hurried := any(self.histories[Endpoint(dpid, number)].is_overdue for number in ports):
+                    last_probed[dpid] = 0.0
 
     def _replan(self, listening: frozenset[int], now: float) -> None:
         network, (version, listened) = self._network, self._planned_for
@@ -178,10 +190,11 @@ class Prober:
                 continue
             if role is Role.LINK:
                 self._echoes[dpid].sent(nonce, now)
+                self._rounds.append((now, dpid))
                 for number in ports[dpid]:
                     self._count_probe(Endpoint(dpid, number), nonce, now)
                 continue
-            self._sweeps[dpid].append(_Sweep(nonce, set(ports[dpid])))
+            self._sweeps[dpid].append(_Sweep(nonce, now))
             if role is Role.NEW:
                 self._just_swept.append(dpid)
                 unheard = self._unheard[dpid]
@@ -193,14 +206,16 @@ class Prober:
         if not (link := self._network.link_at.get(end)):
             return
         both, history = (link.a, link.b), self.histories[end]
-        if any(self._echoes[each.dpid].is_deaf(now) for each in both):
+        if self._echoes[link.a.dpid].is_deaf(now) or self._echoes[link.b.dpid].is_deaf(now):
             history.blind(now)
             return
         history.sent(nonce, now)
         history.expire(now)
         # A link so full that it drops every probe is congested, not dead.
-        carrying = (self._counters.received(link.far_end(end)) or 0) > _ALIVE_BITS_PER_SECOND
-        if history.is_silent(now) and not carrying:
+        if (
+            history.is_silent(now)
+            and (self._counters.received(link.far_end(end)) or 0) <= _ALIVE_BITS_PER_SECOND
+        ):
             self._network.set_silent(link, True, now)
         elif link.state is LinkState.SILENT and all(self.histories[each].is_answering for each in both):
             self._network.set_silent(link, False, now)

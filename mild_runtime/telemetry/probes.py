@@ -1,13 +1,26 @@
 """Delay, jitter and loss of one direction of a link, from probes."""
 
 from collections import deque
-from itertools import pairwise
-from statistics import fmean, median
+from operator import sub
+from statistics import median
+from typing import NamedTuple
 
 _LOSS_PROBES = 100
 _DELAY_PROBES = 20
 _ENOUGH = 5
 _SILENT_PROBES, _SILENT_S = 10, 5.0
+
+
+class Figures(NamedTuple):
+    """Each is None until there have been enough probes."""
+
+    delay_ms: float | None = None
+    jitter_ms: float | None = None
+    """The mean change of delay from one probe to the next."""
+    loss_percent: float | None = None
+
+
+_OUT_OF_DATE = (None, Figures())
 
 
 class ProbeHistory:
@@ -20,6 +33,7 @@ class ProbeHistory:
         self._delays: deque[float] = deque(maxlen=_DELAY_PROBES)
         self._lost_in_a_row = 0
         self._last_heard = now
+        self._figures: tuple[float | None, Figures] = _OUT_OF_DATE
 
     def sent(self, nonce: bytes, now: float) -> None:
         self._outstanding[nonce] = self.last_sent = now
@@ -32,6 +46,7 @@ class ProbeHistory:
         if self.is_silent(now):
             self._lost.clear()
         self._lost.append(False)
+        self._figures = _OUT_OF_DATE
         self._lost_in_a_row, self._last_heard = 0, now
         if control_delay is not None:
             self._delays.append(max(0.0, now - sent_at - control_delay))
@@ -49,6 +64,7 @@ class ProbeHistory:
                 break
             del self._outstanding[nonce]
             self._lost.append(True)
+            self._figures = _OUT_OF_DATE
             self._lost_in_a_row += 1
 
     def excuse(self, now: float) -> None:
@@ -69,27 +85,26 @@ class ProbeHistory:
         return bool(self._lost) and self._lost_in_a_row == 0
 
     @property
-    def loss(self) -> float | None:
-        """As a share. One lost probe is no evidence of a rate, so it reads as none."""
-        if len(self._lost) < _ENOUGH:
-            return None
-        lost = sum(self._lost)
-        return lost / len(self._lost) if lost > 1 else 0.0
+    def is_overdue(self) -> bool:
+        return bool(self._outstanding)
 
-    @property
-    def delay(self) -> float | None:
-        return _trimmed_mean(list(self._delays), 0.1) if self._timed else None
-
-    @property
-    def jitter(self) -> float | None:
-        """The mean change of delay from one probe to the next."""
-        return _trimmed_mean([abs(a - b) for a, b in pairwise(self._delays)], 0.2) if self._timed else None
-
-    @property
-    def _timed(self) -> bool:
-        return len(self._delays) >= _ENOUGH and self._lost_in_a_row < _DELAY_PROBES
+    def figures(self) -> Figures:
+        if self._figures[0] == self.last_sent:
+            return self._figures[1]
+        delay = jitter = loss = None
+        if len(self._lost) >= _ENOUGH:
+            # One lost probe is no evidence of a rate, so it reads as none.
+            loss = 100 * lost / len(self._lost) if (lost := self._lost.count(True)) > 1 else 0.0
+        if len(self._delays) >= _ENOUGH and self._lost_in_a_row < _DELAY_PROBES:
+            delays = list(self._delays)
+            jitter = 1e3 * _trimmed_mean(list(map(abs, map(sub, delays, delays[1:]))), 0.2)
+            delay = 1e3 * _trimmed_mean(delays, 0.1)
+        self._figures = (self.last_sent, Figures(delay, jitter, loss))
+        return self._figures[1]
 
 
 def _trimmed_mean(values: list[float], share: float) -> float:
     """Without the largest few, which a busy switch or controller causes as often as the link does."""
-    return fmean(sorted(values)[: len(values) - max(1, round(share * len(values)))])
+    values.sort()
+    del values[-(round(share * len(values)) or 1) :]
+    return sum(values) / len(values)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from mild_runtime.intents.config import RATE_KPIS, Config
+from mild_runtime.intents.config import PATH_KPIS, RATE_KPIS, Config
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.fabric import Fabric
 from mild_runtime.network.switches import Switches
@@ -32,15 +32,22 @@ class Sampler:
         self._links = LinkMeter(fabric.network)
         self._flows = FlowCounters()
         self._services = ServiceKpis(config, scheduler)
-        self._config = config
+        self._adopt(config)
         self._fabric = fabric
         self._switches = switches
         self._scheduler = scheduler
 
     def reconfigure(self, config: Config) -> None:
         """Between samples, and together with `Fabric.reconfigure`."""
-        self._config = config
+        self._adopt(config)
         self._services.reconfigure(config)
+
+    def _adopt(self, config: Config) -> None:
+        self._config = config
+        routed = {name: intent for name, intent in config.intents.items() if intent.traffic}
+        self._columns = {name: [f"{name}.{kpi}" for kpi in PATH_KPIS] for name in routed}
+        rates = set(RATE_KPIS).difference(config.kpis)
+        self._rates = [(name, kpi) for name, each in routed.items() for kpi in each.kpis if kpi in rates]
 
     def sample(self) -> Sample:
         network, deadline = self._fabric.network, self._services.deadline
@@ -85,27 +92,20 @@ class Sampler:
         return dict(offered)
 
     def _rate_kpis(self, offered: dict[Endpoint, dict[int, float]]) -> dict[str, Reading]:
-        """Only those that an intent names."""
-        blueprint = self._fabric.blueprint
-        return {
-            f"{name}.{kpi}": measure_rates(blueprint.classes.of_intent[name][0], blueprint.routes, offered)[
-                kpi
-            ]
-            for name, intent in self._config.intents.items()
-            for kpi in intent.kpis
-            if kpi in RATE_KPIS and kpi not in self._config.kpis and intent.traffic
-        }
+        blueprint, row = self._fabric.blueprint, {}
+        for name, kpi in self._rates:
+            row[f"{name}.{kpi}"] = measure_rates(
+                blueprint.classes.of_intent[name][0], blueprint.routes, offered
+            )[kpi]
+        return row
 
     def _path_kpis(self, health: dict[Endpoint, HopHealth]) -> dict[str, Reading]:
         routes = self._fabric.blueprint.routes
-        routed = [name for name, intent in self._config.intents.items() if intent.traffic]
-        known: dict[object, dict[str, Reading]] = {}
-        row = {
-            f"{name}.{kpi}": reading
-            for name in routed
-            for kpi, reading in measure_paths(name, routes, health, known).items()
-        }
-        if routed:
-            scores = (row[f"{name}.snet"] for name in routed)
+        known: dict[object, list[Reading]] = {}
+        row: dict[str, Reading] = {}
+        for name, columns in self._columns.items():
+            row.update(zip(columns, measure_paths(name, routes, health, known), strict=True))
+        if self._columns:
+            scores = (row[f"{name}.snet"] for name in self._columns)
             row["snet"] = min(scores, key=lambda reading: 101 if reading.value is None else reading.value)
         return row

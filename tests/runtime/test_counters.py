@@ -48,7 +48,7 @@ def test_ports_and_switches_may_come_and_go():
     counters.update({big: reply(0, (1, 0, 0, 1), (2, 50, 0, 1)), 3: reply(0, (1, 0, 0, 1))})
     cut_short = PortStatsReply(1, bytes(100))
     counters.update({big: reply(1, (LOCAL, 9, 9, 2), (7, 9, 9, 2), (2, 150, 0, 2)), 3: cut_short})
-    assert [key for key, _ in counters] == [(big, 7), (big, 2)]
+    assert counters.ports == [(big, 7), (big, 2)]
     assert (counters.received(Endpoint(big, 2)), counters.received(Endpoint(big, 7))) == (800, None)
 
 
@@ -75,11 +75,11 @@ def probed(fates):
 def test_probes_give_delay_above_the_links_own_and_jitter():
     history = probed([0.005] * 30 + [0.040, 0.060] * 15)
     assert history.base_delay == pytest.approx(0.005)
-    assert history.delay == pytest.approx(0.049, abs=0.001)
-    assert history.jitter == pytest.approx(0.020)
+    assert history.figures().delay_ms == pytest.approx(49, abs=1)
+    assert history.figures().jitter_ms == pytest.approx(20)
 
 
 def test_one_lost_or_slow_probe_is_no_alarm():
     history = probed([0.001] * 90 + [None, 0.5] + [0.001] * 8)
-    assert (history.loss, history.delay) == (0, pytest.approx(0.001))
-    assert probed([0.001, 0.001, 0.001, None] * 25).loss == 0.25
+    assert history.figures() == pytest.approx((1, 0, 0), abs=1e-6)
+    assert probed([0.001, 0.001, 0.001, None] * 25).figures().loss_percent == 25
