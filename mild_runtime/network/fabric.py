@@ -61,7 +61,7 @@ class Fabric:
         network: Network,
         switches: Switches,
         scheduler: Scheduler,
-        save: Callable[[Snapshot], None],
+        save: Callable[[Snapshot], bool],
         other_apps: Collection[str] = (),
     ) -> None:
         self.network = network
@@ -83,7 +83,7 @@ class Fabric:
         self._unsettled: dict[int, _Connection] = {}
         self._sent: dict[int, Tables] = {}
         self._reconciled: object = None
-        self._saved = network.version
+        self._saved, self._save_again_at = network.version, float("inf")
         self._next_audit = self._reserved_until = self._rest_until = 0.0
         self._take_stock()
 
@@ -129,6 +129,8 @@ class Fabric:
             self._settle(now := self._scheduler.now())
             if self._reconciled != self.blueprint.state and now >= self._rest_until:
                 self.reconcile()
+            elif now >= self._save_again_at:
+                self._store_network()
 
     def reconcile(self) -> None:
         """Sends the difference in phases. A switch that fails is set aside, and paths avoid it."""
@@ -136,8 +138,7 @@ class Fabric:
             while True:
                 started, self._reconciled = self._scheduler.now(), self.blueprint.state
                 if self._saved != self.network.version:
-                    self._saved = self.network.version
-                    self._save(self.network.snapshot())
+                    self._store_network()
                 if self.hands_off:
                     return
                 usable = {dpid: each for dpid, each in self._connections.items() if each.tables}
@@ -179,10 +180,15 @@ class Fabric:
                 return f"switch {name} does not hold the rules that were sent"
         return None
 
+    def _store_network(self) -> None:
+        self._saved = self.network.version
+        stored = self._save(self.network.snapshot())
+        self._save_again_at = float("inf") if stored else self._scheduler.now() + _RETRY_S
+
     def _settle(self, now: float) -> None:
         unsettled = {dpid: each for dpid, each in self._unsettled.items() if each.tables}
         reserved = self.network.reserved
-        if reserved and (now > self._reserved_until or reserved <= self.network.link_at.keys()):
+        if reserved and (now > self._reserved_until or not any(map(self._is_unsorted, reserved))):
             reserved.clear()
         for dpid, connection in unsettled.items():
             # Rules worked out from part of the network could close a loop with those in the rest.
@@ -197,11 +203,15 @@ class Fabric:
                 del self._unsettled[dpid]
 
     def _adopt(self, dpid: int, tables: Tables, now: float) -> None:
-        """A switch with our rules and links that we have no record of: the state was lost."""
+        """A switch with our rules and links that we have no record of: the state was lost, or is behind."""
         ends = (Endpoint(dpid, number) for number in link_ports(tables))
-        if unknown := {end for end in ends if end not in self.network.link_at and self.network.port(end)}:
+        if unknown := set(filter(self._is_unsorted, ends)):
             self.network.reserved |= unknown
             self._reserved_until = now + START_GRACE_S
+
+    def _is_unsorted(self, end: Endpoint) -> bool:
+        port = self.network.port(end)
+        return port is not None and port.up and port.role is not Role.LINK
 
     def _give_up_on(self, dpid: int, refused: Change) -> None:
         """Forwarding must not wait for a meter or a group that the switch will never take."""
