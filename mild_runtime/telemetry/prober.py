@@ -12,7 +12,7 @@ from mild_runtime.network.rules import CONTROLLER
 from mild_runtime.network.switches import Switches
 from mild_runtime.telemetry.echoes import Echoes
 from mild_runtime.telemetry.port_counters import PortCounters
-from mild_runtime.telemetry.probes import ProbeHistory
+from mild_runtime.telemetry.probes import CLOSE_LOOK_PROBES, EXTRA_PROBES, ProbeHistory
 
 TICK_S = 0.1
 _LINK_MESSAGES_A_TICK, _MOST_LINK_MESSAGES_A_TICK = 40, 400
@@ -20,6 +20,7 @@ _SLOWEST_ROUND_S = 10.0
 _NEW_SWEEPS_A_TICK = 50
 _EDGE_SWEEPS_A_TICK = 2
 _EDGE_SWEEP_S = 1.0
+_CLOSE_LOOKS_A_TICK = 4
 _SWEEPS_TO_SETTLE, _SETTLE_S = 4, 0.6
 _FRESH_S = 10.0
 _OVERDUE_S = 1.0
@@ -55,6 +56,7 @@ class Prober:
         self._rounds: deque[tuple[float, int]] = deque()
         self._last_tick: float | None = None
         self._distrust_until = 0.0
+        self._close_looks_left = 0
 
     def receive(self, source: bytes, nonce: bytes, receiver: Endpoint, now: float) -> None:
         # A host learns only the address of its own port, and that proves nothing there.
@@ -80,6 +82,7 @@ class Prober:
         self._replan(listening, now)
         a_round = len(self.histories) + 2 * len(self._ports[Role.LINK])
         needed = min(a_round * TICK_S / _SLOWEST_ROUND_S, _MOST_LINK_MESSAGES_A_TICK)
+        self._close_looks_left = _CLOSE_LOOKS_A_TICK
         self._hurry_suspects(now)
         self._send(Role.LINK, 0, max(needed, _LINK_MESSAGES_A_TICK), now)
         self._send(Role.NEW, 0, _NEW_SWEEPS_A_TICK, now)
@@ -211,6 +214,10 @@ class Prober:
             return
         history.sent(nonce, now)
         history.expire(now)
+        if self._close_looks_left and history.is_suspect:
+            self._look_closely(end, history, now)
+        else:
+            history.close_look = None
         # A link so full that it drops every probe is congested, not dead.
         if (
             history.is_silent(now)
@@ -219,3 +226,13 @@ class Prober:
             self._network.set_silent(link, True, now)
         elif link.state is LinkState.SILENT and all(self.histories[each].is_answering for each in both):
             self._network.set_silent(link, False, now)
+
+    def _look_closely(self, end: Endpoint, history: ProbeHistory, now: float) -> None:
+        self._close_looks_left -= 1
+        look = history.close_look = history.close_look or ProbeHistory(now, CLOSE_LOOK_PROBES)
+        source = {end.port: self._sources[end.dpid][end.port]}
+        for _ in range(EXTRA_PROBES):
+            nonce = secrets.token_bytes(NONCE_BYTES)
+            if self._switches.emit(end.dpid, probe_frame(nonce), source):
+                look.sent(nonce, now)
+        look.expire(now)

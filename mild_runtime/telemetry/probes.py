@@ -9,6 +9,10 @@ _LOSS_PROBES = 100
 _DELAY_PROBES = 20
 _ENOUGH = 5
 _SILENT_PROBES, _SILENT_S = 10, 5.0
+EXTRA_PROBES = 7
+"""In each round, on a link that has lost one. A hundred probes cannot tell 3% loss from 6%."""
+CLOSE_LOOK_PROBES = 60 * EXTRA_PROBES
+_QUEUEING_S = 0.01
 
 
 class Figures(NamedTuple):
@@ -24,12 +28,14 @@ _OUT_OF_DATE = (None, Figures())
 
 
 class ProbeHistory:
-    def __init__(self, now: float) -> None:
+    def __init__(self, now: float, loss_probes: int = _LOSS_PROBES) -> None:
         self.last_sent = now
+        self.close_look: ProbeHistory | None = None
+        """What becomes of the extra probes."""
         self.base_delay: float | None = None
         """The lowest typical delay seen: the link with empty queues."""
         self._outstanding: dict[bytes, float] = {}
-        self._lost: deque[bool] = deque(maxlen=_LOSS_PROBES)
+        self._lost: deque[bool] = deque(maxlen=loss_probes)
         self._delays: deque[float] = deque(maxlen=_DELAY_PROBES)
         self._lost_in_a_row = 0
         self._last_heard = now
@@ -41,12 +47,12 @@ class ProbeHistory:
     def answered(self, nonce: bytes, now: float, control_delay: float | None) -> bool:
         """Each probe counts once. Without `control_delay` its arrival time is not to be trusted."""
         sent_at = self._outstanding.pop(nonce, None)
+        self._figures = _OUT_OF_DATE
         if sent_at is None:
-            return False
+            return bool(self.close_look and self.close_look.answered(nonce, now, control_delay))
         if self.is_silent(now):
             self._lost.clear()
         self._lost.append(False)
-        self._figures = _OUT_OF_DATE
         self._lost_in_a_row, self._last_heard = 0, now
         if control_delay is not None:
             self._delays.append(max(0.0, now - sent_at - control_delay))
@@ -70,7 +76,7 @@ class ProbeHistory:
     def excuse(self, now: float) -> None:
         """Probes that were under way while we or a switch could not listen say nothing of the link."""
         self._outstanding.clear()
-        self._last_heard = now
+        self._last_heard, self.close_look, self._figures = now, None, _OUT_OF_DATE
 
     def blind(self, now: float) -> None:
         """We cannot hear the switch, so the link's figures are out of date until a probe counts again."""
@@ -79,6 +85,16 @@ class ProbeHistory:
 
     def is_silent(self, now: float) -> bool:
         return self._lost_in_a_row >= _SILENT_PROBES and now - self._last_heard >= _SILENT_S
+
+    @property
+    def is_suspect(self) -> bool:
+        """Losing probes, but neither dead nor queueing: more of them would only add to a queue."""
+        return (
+            (True in self._lost or bool(self.close_look and self.close_look._loss_percent()))
+            and len(self._delays) >= _ENOUGH
+            and median(self._delays) < (self.base_delay or 0) + _QUEUEING_S
+            and self._lost_in_a_row < _SILENT_PROBES
+        )
 
     @property
     def is_answering(self) -> bool:
@@ -91,16 +107,21 @@ class ProbeHistory:
     def figures(self) -> Figures:
         if self._figures[0] == self.last_sent:
             return self._figures[1]
-        delay = jitter = loss = None
-        if len(self._lost) >= _ENOUGH:
-            # One lost probe is no evidence of a rate, so it reads as none.
-            loss = 100 * lost / len(self._lost) if (lost := self._lost.count(True)) > 1 else 0.0
+        delay = jitter = None
+        look = self.close_look
+        loss = (look if look and len(look._lost) >= _LOSS_PROBES else self)._loss_percent()
         if len(self._delays) >= _ENOUGH and self._lost_in_a_row < _DELAY_PROBES:
             delays = list(self._delays)
             jitter = 1e3 * _trimmed_mean(list(map(abs, map(sub, delays, delays[1:]))), 0.2)
             delay = 1e3 * _trimmed_mean(delays, 0.1)
         self._figures = (self.last_sent, Figures(delay, jitter, loss))
         return self._figures[1]
+
+    def _loss_percent(self) -> float | None:
+        """One lost probe is no evidence of a rate, so it reads as none."""
+        if len(self._lost) < _ENOUGH:
+            return None
+        return 100 * lost / len(self._lost) if (lost := self._lost.count(True)) > 1 else 0.0
 
 
 def _trimmed_mean(values: list[float], share: float) -> float:
