@@ -242,7 +242,8 @@ class Assurance:
         ):
             return
         victims = ", ".join(incident.victims) or "none"
-        LOG.info("incident %s is %s: %s; victims: %s", incident.id, incident.state, incident.cause, victims)
+        about = {"incident": incident.id, "state": incident.state}
+        LOG.info("incident %s is %s: %s; victims: %s", *about.values(), incident.cause, victims, extra=about)
 
     def _save_incidents(self) -> None:
         """One that cannot be stored now is tried again in the next step."""

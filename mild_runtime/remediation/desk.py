@@ -296,7 +296,8 @@ class Desk:
     ) -> Remediation:
         self._store.save_remediation(remediation, self._look().now, actor, note, inputs)
         self._announce(remediation)
-        LOG.info("remediation %s is %s%s", remediation.id, remediation.state, f": {note}" if note else "")
+        about = {"remediation": remediation.id, "state": remediation.state}
+        LOG.info("remediation %s is %s%s", *about.values(), f": {note}" if note else "", extra=about)
         self.live[remediation.id] = remediation
         if remediation.state not in NEXT_STAGES:
             del self.live[remediation.id]
