@@ -18,7 +18,13 @@ _SECTIONS = {
     "Act": ("remediation_commands", "control_commands"),
     "Access": ("access_commands",),
     "Set up": ("setup_commands", "check_command", "topology_command", "store_commands"),
-    "Models and tables": ("learning_commands", "model_commands", "drift_commands"),
+    "Models and tables": (
+        "learning_commands",
+        "forecast_commands",
+        "model_commands",
+        "general_commands",
+        "drift_commands",
+    ),
     "Try and measure": ("trial_groups",),
 }
 

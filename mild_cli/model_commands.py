@@ -55,69 +55,6 @@ def train(
 
 
 @commands.command()
-def predict(
-    table: options.Table,
-    out: Annotated[Path, typer.Option(help="The CSV file to write, with one row a step.")],
-    model: options.ModelName = None,
-    objective: options.Objectives = None,
-    step: options.Step = None,
-    details: Annotated[
-        bool, typer.Option(help="Add the gate, the urgency and whether a step was blind.")
-    ] = False,
-) -> None:
-    """Replay a table through a model, exactly as the controller would."""
-    from mild_cli.model_replay import open_replay, predictions
-    from mild_runtime.telemetry.tables_csv import write_csv
-    from mild_runtime.telemetry.tables_objectives import parse_objectives
-
-    objectives = parse_objectives(objective or ())
-    forecaster, kpis = open_replay(table, model, options.parse_step(step))
-    if out.is_file() and out.samefile(kpis.path):
-        raise InputError(f"--out {out} is the table itself; choose another name")
-    frame, replay = predictions(forecaster, kpis, objectives, details)
-    write_csv(out, frame)
-    options.tell(kpis.notes)
-    options.tell(
-        f"the model has no intent {name!r}, so it is measured but not forecast"
-        for name in objectives
-        if name not in forecaster.manifest.intents
-    )
-    blind = len(frame) - int((replay.warm & replay.fed).sum())
-    options.tell(
-        [f"Wrote {len(frame):,} steps to {out}; {blind:,} have no forecast (warm-up or missing data)."]
-    )
-
-
-@commands.command()
-def explain(
-    table: options.Table,
-    model: options.ModelName = None,
-    at: Annotated[
-        int | None, typer.Option(help="The step's t. Default: where the latest alert began.")
-    ] = None,
-    intent: Annotated[
-        str | None, typer.Option(help="Default: the likeliest cause among those alerting.")
-    ] = None,
-    out: Annotated[Path | None, typer.Option(help="Draw it to this .png, .svg or .pdf file.")] = None,
-    step: options.Step = None,
-    as_json: options.AsJson = False,
-) -> None:
-    """Show which KPIs drive an intent's risk, as Shapley values."""
-    if out:
-        options.need_train_extra()
-    from mild_cli.model_display import print_explanation
-    from mild_cli.model_replay import explain_step, open_replay
-
-    forecaster, kpis = open_replay(table, model, options.parse_step(step))
-    at, intent, explanation = explain_step(forecaster, kpis, at, intent)
-    if out:
-        from mild_training.plots import draw_explanation
-
-        draw_explanation(explanation, f"{intent} at t = {at}", out)
-    print_explanation(at, intent, explanation, as_json)
-
-
-@commands.command()
 def evaluate(
     datasets: options.Datasets,
     compare: Annotated[

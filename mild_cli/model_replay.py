@@ -1,90 +1,105 @@
-"""Replays a table through a bundle, for `mild predict` and `mild explain`."""
+"""Replays a table through the models, for `mild predict` and `mild explain`."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mild_runtime.errors import InputError
-from mild_runtime.forecast.bundle import load_bundle
-from mild_runtime.forecast.features import WINDOW, Array
-from mild_runtime.forecast.forecaster import Explanation, Forecaster, Replay, is_unclear
-from mild_runtime.intents.objective import Objective
-from mild_runtime.shipped import locate
-from mild_runtime.telemetry.tables import KpiTable, read_table, same_step
+from mild_runtime.forecast.bundle import GENERAL, load_bundle
+from mild_runtime.forecast.features import Array
+from mild_runtime.forecast.forecaster import Explanation
+from mild_runtime.forecast.outlook import Outlook, table_config
+from mild_runtime.shipped import locate, shipped_folder
+from mild_runtime.telemetry.tables import read_table, same_step
 from mild_runtime.telemetry.tables_csv import as_text
-from mild_runtime.telemetry.tables_objectives import violations
+from mild_runtime.telemetry.tables_objectives import parse_objectives, violations
 
 
-def open_replay(path: Path, model: str | None, step_s: float | None) -> tuple[Forecaster, KpiTable]:
-    if model is None:
-        raise InputError(
-            "a model is needed: pass --model with a folder from `mild train`, or a shipped model's name"
-        )
-    forecaster = Forecaster(load_bundle(locate(model, "models")))
-    table, trained = read_table(path, step_s), forecaster.manifest.step_s
-    if not same_step(table.step_s, trained):
-        raise InputError(
-            f"{table.path} has a step of {table.step_s:g} s, but the model was trained at {trained:g} s; "
-            f"train one at this step, or thin out a finer table with --step {trained:g}s"
-        )
-    return forecaster, table
+class TableReplay:
+    """A table says nothing of links or hosts, so all of its intents count as related."""
 
+    def __init__(
+        self,
+        path: Path,
+        model: str | None,
+        objectives: Sequence[str],
+        context: Sequence[str],
+        breach_steps: int,
+        step_s: float | None,
+    ) -> None:
+        self._objectives, self._breach_steps = parse_objectives(objectives), breach_steps
+        folder = locate(model, "models") if model else None
+        is_site = folder and not folder.samefile(shipped_folder("models") / GENERAL)
+        self._bundle = load_bundle(folder) if folder and is_site else None
+        if not self._bundle and not self._objectives:
+            raise InputError(
+                "there is nothing to forecast: give each intent's limit, as in --objective "
+                "'api=api_latency<45', or a --model from `mild train`"
+            )
+        self.table = table = read_table(path, step_s)
+        if self._bundle and not same_step(table.step_s, trained := self._bundle.manifest.step_s):
+            raise InputError(
+                f"{table.path} has a step of {table.step_s:g} s, but the model was trained at {trained:g} s; "
+                f"train one at this step, or thin out a finer table with --step {trained:g}s"
+            )
+        covered = self._bundle.manifest.intents if self._bundle else []
+        uncovered = {name: each for name, each in self._objectives.items() if name not in covered}
+        self._config = table_config(uncovered, context, breach_steps)
+        self._outlook = outlook = Outlook(self._config, self._bundle)
+        self._values = table.columns(outlook.columns)
+        self.verdicts = outlook.replay(self._values, [outlook.intents])
 
-def predictions(
-    forecaster: Forecaster, table: KpiTable, objectives: dict[str, Objective], details: bool
-) -> tuple[pd.DataFrame, Replay]:
-    intents = forecaster.manifest.intents
-    violated = {name: violations(table.columns([o.kpi])[:, 0], o) for name, o in objectives.items()}
-    replay = forecaster.replay(table.columns(forecaster.manifest.kpis))
-    frame = pd.DataFrame({"t": table.values.index})
-    if table.times is not None:
-        name = str(table.times.name)
-        frame["time" if name == "t" or name.startswith("column ") else name] = table.times.array
-    for index, intent in enumerate(intents):
-        frame[f"{intent}_risk"] = replay.risk[:, index].round(6)
-        frame[f"{intent}_alert"] = replay.alert[:, index].astype(np.int8)
-    for name, column in violated.items():
-        frame[f"{name}_violated"] = pd.Series(column).astype("Int8")
-    frame["root_cause"] = _pick([as_text(intent) for intent in intents], replay.gate.argmax(axis=1))
-    if details:
-        blind = ~(replay.warm & replay.fed)
-        frame["cause_unclear"] = np.fromiter(map(is_unclear, replay.gate.tolist(), blind.tolist()), np.int8)
-        frame["blind"] = blind.astype(np.int8)
-        levels = forecaster.urgency.levels
-        lows, highs = zip(*(level.time_to_failure or (None, None) for level in levels), strict=True)
+    def predictions(self, details: bool) -> pd.DataFrame:
+        table, intents, verdicts = self.table, self._outlook.intents, self.verdicts
+        columns: dict[str, Any] = {"t": table.values.index}
+        if table.times is not None:
+            name = str(table.times.name)
+            columns["time" if name == "t" or name.startswith("column ") else name] = table.times.array
         for index, intent in enumerate(intents):
-            frame[f"{intent}_gate"] = replay.gate[:, index].round(4)
-            for suffix, choices in (
-                ("stage", [x.stage for x in levels]),
-                ("ttf_low", lows),
-                ("ttf_high", highs),
-            ):
-                frame[f"{intent}_{suffix}"] = _pick(choices, replay.urgency[:, index])
-    return frame, replay
+            columns[f"{intent}_risk"] = verdicts.risk[:, index].astype(float).round(6)
+            columns[f"{intent}_alert"] = verdicts.alert[:, index].astype(np.int8)
+        for name, objective in self._objectives.items():
+            violated = violations(table.columns([objective.kpi])[:, 0], objective, self._breach_steps)
+            columns[f"{name}_violated"] = pd.Series(violated).astype("Int8")
+        # Each model has its own gate. The one with the intent most at risk has the say.
+        foremost = (
+            np.arange(len(self._values)),
+            (verdicts.risk + verdicts.alert - verdicts.blind).argmax(axis=1),
+        )
+        columns["root_cause"] = _pick([as_text(intent) for intent in intents], verdicts.cause[foremost])
+        if details:
+            columns["cause_unclear"] = verdicts.unclear[foremost].astype(np.int8)
+            columns["blind"] = verdicts.blind.any(axis=1).astype(np.int8)
+            for index, intent in enumerate(intents):
+                columns[f"{intent}_gate"] = verdicts.gate[:, index].astype(float).round(4)
+                levels = self._outlook.urgency_levels(intent)
+                by_level = [(stage, *(span or (None, None))) for stage, span in levels]
+                for suffix, choices in zip(
+                    ("stage", "ttf_low", "ttf_high"), zip(*by_level, strict=True), strict=True
+                ):
+                    columns[f"{intent}_{suffix}"] = _pick(choices, verdicts.urgency[:, index])
+        return pd.DataFrame(columns)
 
-
-def explain_step(
-    forecaster: Forecaster, table: KpiTable, at: int | None, intent: str | None
-) -> tuple[int, str, Explanation]:
-    intents, t = forecaster.manifest.intents, table.values.index
-    values = table.columns(forecaster.manifest.kpis)
-    if at is not None and at not in t:
-        raise InputError(f"--at {at}: the table's t runs from {t[0]} to {t[-1]}")
-    replay = Forecaster(forecaster.bundle).replay(values)
-    if at is None:
-        alert = replay.alert[:, forecaster.index_of(intent)] if intent else replay.alert.any(axis=1)
-        onsets = np.flatnonzero(np.diff(alert, prepend=False) & alert)
-        if not len(onsets):
-            raise InputError(f"{table.path}: no alert to explain; choose a step with --at")
-        at = int(t[onsets[-1]])
-    row = at - t[0]
-    if not (replay.warm[row] and replay.fed[row]):
-        raise InputError(f"t = {at} has no forecast: the model is warming up, or too many KPIs are missing")
-    intent = intent or intents[int((replay.gate[row] + replay.alert[row]).argmax())]
-    forecaster.replay(values[max(row + 1 - WINDOW, 0) : row + 1])
-    return at, intent, forecaster.explain(intent)
+    def explain(self, at: int | None, intent: str | None) -> tuple[int, str, Explanation]:
+        t, verdicts, outlook = self.table.values.index, self.verdicts, Outlook(self._config, self._bundle)
+        if at is not None and at not in t:
+            raise InputError(f"--at {at}: the table's t runs from {t[0]} to {t[-1]}")
+        if at is None:
+            alert = verdicts.alert[:, outlook.index_of(intent)] if intent else verdicts.alert.any(axis=1)
+            onsets = np.flatnonzero(np.diff(alert, prepend=False) & alert)
+            if not len(onsets):
+                raise InputError(f"{self.table.path}: no alert to explain; choose a step with --at")
+            at = int(t[onsets[-1]])
+        row = at - t[0]
+        likeliest = verdicts.gate[row] + verdicts.alert[row] - verdicts.blind[row]
+        intent = intent or outlook.intents[int(likeliest.argmax())]
+        if verdicts.blind[row, outlook.index_of(intent)]:
+            raise InputError(f"t = {at} has no forecast: the model is warming up, or KPIs are missing")
+        outlook.replay(self._values[: row + 1], [outlook.intents])
+        return at, intent, outlook.explain(intent)
 
 
 def _pick(choices: Sequence[object], indexes: Array) -> Array:

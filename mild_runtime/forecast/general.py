@@ -11,6 +11,7 @@ from mild_runtime.forecast.features import Array
 from mild_runtime.forecast.forecaster import CLEAR_LEAD, Explanation
 from mild_runtime.forecast.shapley import shapley_values
 from mild_runtime.forecast.signs import PEER_SIGNS
+from mild_runtime.forecast.thresholds import Thresholds, latch
 from mild_runtime.forecast.tracks import Seen
 from mild_runtime.forecast.urgency import RangeScale
 from mild_runtime.forecast.watch import Groups, Inputs, Watch, Watcher, in_common, positions
@@ -46,6 +47,7 @@ class Latest(NamedTuple):
     groups: Groups
     signs: Array
     was_on: Array
+    thresholds: Array
     risk: Array
 
 
@@ -56,12 +58,14 @@ class GeneralForecaster:
         self.urgency = RangeScale(bundle.manifest.horizons)
         self.latest: Latest | None = None
         self._on = np.zeros((len(watches), 1), bool)
+        self._thresholds = Thresholds(len(watches), bundle.manifest.thresholds)
         self._indexes = np.arange(len(watches))[:, None]
 
     def inherit(self, other: "GeneralForecaster") -> None:
         """Takes the history and the alerts of the intents that `other` has with the same objective."""
         self.watcher.inherit(other.watcher)
         ours, theirs = in_common(*(each.watcher.series[: len(each.watches)] for each in (self, other)))
+        self._thresholds.inherit(other._thresholds, ours, theirs)
         self._on = self._on.copy()
         self._on[ours] = other._on[theirs]
 
@@ -70,9 +74,11 @@ class GeneralForecaster:
         seen = self.watcher.advance(values)
         inputs = self.watcher.inputs(seen, groups)
         risks, odds = assess(self.bundle, inputs)
-        on = latch(risks[..., 0], self._on, self.bundle.manifest.threshold, self.bundle.manifest.release)
+        thresholds = self._thresholds.advance(risk := risks[..., 0], seen)
+        on = latch(risk, self._on, thresholds, self.bundle.manifest.thresholds.release)
         was_on = on[:, -2] if len(values) > 1 else self._on[:, 0]
-        self.latest, self._on = Latest(seen, groups, inputs.signs[:, -1], was_on, risks[:, -1]), on[:, -1:]
+        self.latest = Latest(seen, groups, inputs.signs[:, -1], was_on, thresholds[:, -1], risks[:, -1])
+        self._on = on[:, -1:]
         odds = np.maximum(odds, _LEAST_ODDS)
         gate = odds / groups.reduce(np.add, odds)
         first = groups.reduce(np.maximum, gate)
@@ -80,9 +86,7 @@ class GeneralForecaster:
         second = groups.reduce(np.maximum, gate * (cause != self._indexes))
         unclear = (first - second < CLEAR_LEAD) | ~(inputs.warm & inputs.fed)
         urgency = self.urgency.level(risks, on) if np.count_nonzero(on) else on.view(np.int8)
-        return Verdicts(
-            risks[..., 0].T, on.T, gate.T, cause.T, unclear.T, urgency.T, inputs.warm.T, inputs.fed.T
-        )
+        return Verdicts(risk.T, on.T, gate.T, cause.T, unclear.T, urgency.T, inputs.warm.T, inputs.fed.T)
 
     def explain(self, intent: str) -> Explanation:
         """Shares out the latest risk among the intent's KPIs and those of its most troubled relations.
@@ -119,13 +123,3 @@ def assess(bundle: GeneralBundle, inputs: Inputs) -> tuple[Array, Array]:
     risks, odds = bundle.score(inputs.signs)
     sighted = inputs.warm & inputs.fed
     return risks * sighted[..., None], odds * sighted
-
-
-def latch(risk: Array, on: Array, threshold: float, release: float) -> Array:
-    """[intents, steps]: whether the risk has passed the threshold since it was last below `release`."""
-    if risk.shape[1] == 1:
-        return np.asarray((risk > threshold) | (on & (risk > release)))
-    starts = np.concatenate((on, risk > threshold), axis=1)
-    stops = np.concatenate((~on, risk <= release), axis=1)
-    decided = np.maximum.accumulate(np.where(starts | stops, np.arange(starts.shape[1]), 0), axis=1)
-    return np.take_along_axis(starts, decided, axis=1)[:, 1:]

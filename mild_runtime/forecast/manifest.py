@@ -31,6 +31,24 @@ class AlertRule(BaseModel):
         return cls(span=span, threshold=threshold, join=threshold, release=threshold)
 
 
+class ThresholdRule(BaseModel):
+    """How the general model sets an intent's threshold from the risks in its calm blocks."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    share: float = Field(ge=0, lt=1)
+    """Start from the risk that this share of the blocks passed."""
+    margin: float = Field(ge=1)
+    """Multiply its odds by this."""
+    new: Probability
+    """The least threshold of an intent with no history."""
+    lowest: Probability
+    """The least once its memory is full."""
+    highest: Probability
+    release: Probability
+    """An alert ends when the risk no longer exceeds this share of the threshold."""
+
+
 class BaseManifest(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -44,10 +62,8 @@ class BaseManifest(BaseModel):
 
 class GeneralManifest(BaseManifest):
     feature_spec: str = Field(SPECIFICATION, pattern=f"^{SPECIFICATION}$")
-    threshold: Probability
-    """An alert starts when the risk within the first horizon, which is the longest, exceeds this."""
-    release: Probability
-    """It ends when the risk no longer exceeds this."""
+    thresholds: ThresholdRule
+    """For the first horizon, which is the longest."""
 
 
 class Manifest(BaseManifest):

@@ -15,7 +15,7 @@ from mild_runtime.forecast.tracks import BLOCK, WINDOW, Norms, mean_over, rises
 SPECIFICATION = "general-1"
 PATH_UNITS = {"path_load": 40.0, "path_loss": 5.0, "path_delay": 40.0}
 """The path KPIs that it reads. Their units are our own (%, % and ms), so their size has a meaning."""
-OBJECTIVE_SIGNS, PATH_SIGNS, CONTEXT_SIGNS, PEER_SIGNS = 74, 22, 6, 9
+OBJECTIVE_SIGNS, PATH_SIGNS, CONTEXT_SIGNS, PEER_SIGNS = 81, 25, 10, 9
 """The first `PEER_SIGNS` of an objective are what related intents see of it."""
 SIGNS = OBJECTIVE_SIGNS + len(PATH_UNITS) * PATH_SIGNS + CONTEXT_SIGNS + PEER_SIGNS
 _TINY, _LARGEST, _LONGEST_FOR = 1e-30, np.float32(1500), 20
@@ -27,15 +27,22 @@ def _slope(steps: int) -> Array:
     return np.asarray(steps * times / (times**2).sum())
 
 
+def _hinge(steps: int) -> Array:
+    """Weights that best show a ramp which began that many steps ago. White noise keeps its size."""
+    shape = np.maximum(np.arange(WINDOW) - (WINDOW - 1 - steps), 0.0)
+    return np.asarray((shape - shape.mean()) / shape.std() / np.sqrt(WINDOW))
+
+
 _SPANS = [(start, stop - 1) for start, stop in pairwise((0, 1, 2, 3, 4, 6, 9, 13, 18, 25, 35, 48, WINDOW))]
 _LENGTHS = np.array([4, 8, 12, 20, 32, 64])
 _LEVEL_WEIGHTS = [mean_over(*span) for span in [*_SPANS, (0, 3)]]
-_WEIGHTS = np.column_stack([*_LEVEL_WEIGHTS, *map(_slope, _LENGTHS), rises()]).astype(np.float32)
+_HINGE_WEIGHTS = [_hinge(steps) for steps in (7, 13, 21, 32)]
+_WEIGHTS = np.column_stack([*_LEVEL_WEIGHTS, *map(_slope, _LENGTHS), rises(), *_HINGE_WEIGHTS]).astype("f")
 _BEND_WEIGHTS = np.diff(np.eye(42, dtype=np.float32), 2)
 _JITTER_WEIGHTS = np.stack([mean_over(0, oldest)[-40:] for oldest in (3, 11, 39)], axis=1)
 _STRETCHES = np.array([0, WINDOW - 24, WINDOW - 8, WINDOW - 3])
-_SIZES = (len(_SPANS), 1, len(_LENGTHS), 3, 3, len(_STRETCHES), len(_STRETCHES), 1)
-_LEVELS, _RECENT, _SLOPES, _RISES, _JITTER, _LOWEST, _HIGHEST, _PRESENT = (
+_SIZES = (len(_SPANS), 1, len(_LENGTHS), 3, len(_HINGE_WEIGHTS), 3, len(_STRETCHES), len(_STRETCHES), 1)
+_LEVELS, _RECENT, _SLOPES, _RISES, _HINGES, _JITTER, _LOWEST, _HIGHEST, _PRESENT = (
     np.arange(*ends) for ends in pairwise((0, *accumulate(_SIZES)))
 )
 _NOW, _HELD, _NOTHING = _LEVELS[:1], _LOWEST[-1:], _PRESENT + 1
@@ -95,6 +102,9 @@ def objective_gauge(norms: Norms, breach_steps: Array) -> Gauge:
         (_NOW.repeat(2), norms.peaks[..., 1:], noise),
         (_SLOPES, 0, room / 8),
         (_SLOPES, 0, noise * np.sqrt(32 / _LENGTHS)),
+        (_HINGES, 0, 1.5 * noise),
+        (_RISES[1:2], 0, np.maximum(norms.failing[..., 1:], steep[..., 3:4]) / 2),
+        _fixed(3 * norms.failing / room),
         (_JITTER, 0, room / 10),
         (_JITTER[1:2], 0, noise),
         (_PRESENT, BLOCK, 4),
@@ -123,24 +133,30 @@ def path_gauge(norms: Norms, units: Array) -> Gauge:
         (_SLOPES[:5], 0, unit / 5),
         (_NOW.repeat(2), norms.held[..., ::2], unit / 3),
         (_JITTER[1:2], 0, unit / 5),
+        (_HELD, norms.usual, np.maximum(norms.failing[..., :1], unit / 4)),
+        _fixed(norms.failing / unit),
         _fixed(np.concatenate((norms.usual, 4 * norms.noise[..., 1:], norms.steepest[..., 2:3]), -1) / unit),
     )
 
 
 def context_gauge(norms: Norms) -> Gauge:
-    """How unusual a rise is. Each context KPI is followed twice, once upside down."""
+    """How unusual a rise is, and how like those before failures. Each KPI also comes upside down."""
     spread = norms.peaks[..., 1:2] - norms.low + 0.01 * np.abs(norms.usual) + _TINY
+    steep = np.maximum(norms.steepest[..., ::2], 0) + 0.1 * spread
+    telling = np.clip(norms.failing[..., 1:] / steep[..., 1:2] - 0.7, 1e-3, 1)
     return _gauge(
         norms.usual,
         _fixed(np.ones(1)),
         (_HELD, norms.usual, spread),
         (_HELD, norms.held[..., 2:], spread),
-        (_RISES, 0, np.maximum(norms.steepest[..., ::2], 0) + 0.1 * spread),
+        (_RISES, 0, steep),
+        (_RISES, 0, steep / telling),
+        _fixed(telling),
     )
 
 
 def squash(values: Array) -> Array:
-    np.minimum(values, _LARGEST, out=values)
+    np.fmin(values, _LARGEST, out=values)  # Also takes the place of infinity over infinity.
     return np.asarray(np.arcsinh(np.maximum(values, -_LARGEST, out=values), out=values))
 
 

@@ -17,7 +17,7 @@ WINDOW = 64
 BLOCK = 16
 BLOCKS = 192
 MEMORY_STEPS = BLOCK * BLOCKS + WINDOW
-"""Nothing older has any effect."""
+"""The history that makes an intent fully warm."""
 BRIDGED_STEPS = 2
 """The last value stands in for this many missing ones."""
 _BEFORE_FAILURE, _AFTER_FAILURE = 6, 3
@@ -48,8 +48,8 @@ _QUANTILES = {
     _HELD: (0.9, 0.97, 1),
     **dict.fromkeys(_RISES, (0.9, 1)),
 }
-NORMS = 19
-_NORM_PARTS = [slice(*ends) for ends in pairwise((0, 1, 2, 4, 7, 10, 16, NORMS))]
+NORMS = 21
+_NORM_PARTS = [slice(*ends) for ends in pairwise((0, 1, 2, 4, 7, 10, 16, 19, NORMS))]
 _PRESENCE = np.stack(
     [mean_over(0, oldest)[-BLOCK:] > 0 for oldest in (BLOCK - 1, BRIDGED_STEPS)], 1, dtype="f"
 )
@@ -70,6 +70,8 @@ class Norms(NamedTuple):
     """Two quantiles for each of `rises`."""
     counts: Array
     """Of calm blocks, of blocks in failure and of failures."""
+    failing: Array
+    """How far above usual it has stood when its intent failed, and how fast it was rising."""
 
     @classmethod
     def of(cls, norms: Array) -> Self:
@@ -87,6 +89,10 @@ class Seen(NamedTuple):
     """[series, eras, NORMS]"""
     era: Array | slice = slice(None)
     """Of each step."""
+    ends: slice = slice(0)
+    """The steps that end a block."""
+    calm: Array | None = None
+    """[series, ends, BLOCKS]"""
 
     def latest(self, series: Array) -> "Seen":
         return Seen(self.window[series, -1:], self.present[series, -1:], self.norms[series, -1:])
@@ -108,6 +114,9 @@ class Tracks:
         self._norms[ours] = other._norms[theirs]
         self._steps = self._steps or other._steps
 
+    def count_as_failed(self, series: Array) -> None:
+        self._blocks[_HELD, series, -1] = np.finfo(np.float32).tiny
+
     def advance(self, values: Array) -> Seen:
         """Takes [series, steps], in which NaN is missing. One step at a time gives the same as many."""
         steps, measured = values.shape[1], values == values
@@ -119,20 +128,21 @@ class Tracks:
         ends, seen = slice((-self._steps - 1) % BLOCK, None, BLOCK), Seen(windows, present, self._norms)
         if ends.start < steps:
             blocks = np.concatenate((self._blocks, _summarise(windows[:, ends], present[:, ends])), axis=-1)
-            norms = self._usual(sliding_window_view(blocks, BLOCKS, -1))
-            era = (self._steps % BLOCK + 1 + np.arange(steps)) // BLOCK
-            seen = Seen(windows, present, np.concatenate((self._norms, norms), axis=1), era)
-            self._blocks, self._norms = blocks[..., 1 - BLOCKS :], norms[:, -1:]
+            norms, calm = self._usual(sliding_window_view(blocks, BLOCKS, -1))
             if steps == 1:
-                seen = Seen(windows, present, self._norms)
+                seen = Seen(windows, present, norms, ends=ends, calm=calm)
+            else:
+                era = (self._steps % BLOCK + 1 + np.arange(steps)) // BLOCK
+                seen = Seen(windows, present, np.concatenate((self._norms, norms), axis=1), era, ends, calm)
+            self._blocks, self._norms = blocks[..., 1 - BLOCKS :], norms[:, -1:] if steps > 1 else norms
         self._window, self._present = series[:, steps:], measured[:, steps:]
         self._steps += steps
         if np.count_nonzero(np.isnan(series[:, 0])):
             return seen._replace(window=np.where(np.isnan(windows), seen.norms[:, seen.era, :1], windows))
         return seen
 
-    def _usual(self, blocks: Array) -> Array:
-        """[summaries, series, times, BLOCKS] -> [series, times, norms]"""
+    def _usual(self, blocks: Array) -> tuple[Array, Array]:
+        """[summaries, series, times, BLOCKS] -> [series, times, NORMS], and which blocks are calm."""
         known = ~np.isnan(blocks[_MEAN])
         failed = blocks[_HELD] > self._edges[:, None, None]
         near = failed.copy()
@@ -154,10 +164,14 @@ class Tracks:
             ranked = np.fmin(blocks[summary] + hidden, np.inf)
             ranked.sort(axis=-1)
             norms.append(np.take_along_axis(ranked, (last * quantiles).round().astype(int), axis=-1))
-        failures = (failed[..., 1:] & ~failed[..., :-1]).sum(axis=-1, keepdims=True)
-        counts = [calm_count, failed.sum(axis=-1, keepdims=True), failures]
-        joined = np.concatenate([*norms, *counts], axis=-1, dtype=np.float32)
-        return np.where(np.isinf(joined), np.nan, joined)
+        onsets = failed[..., 1:] & ~failed[..., :-1] & known[..., 1:]
+        failures = onsets.sum(axis=-1, keepdims=True)
+        norms += [calm_count, failed.sum(axis=-1, keepdims=True), failures]
+        joined = np.concatenate(norms, axis=-1, dtype=np.float32)
+        joined[np.isinf(joined)] = np.nan
+        level, rise = (blocks[at, ..., 1:].sum(-1, keepdims=True, where=onsets) for at in (_MEAN, _RISES[1]))
+        failing = np.concatenate((level - failures * joined[..., :1], rise), -1) / np.maximum(failures, 1)
+        return np.concatenate((joined, failing), axis=-1, dtype=np.float32), calm
 
 
 def bends(windows: Array) -> Array:

@@ -96,6 +96,9 @@ class Watcher:
         """Takes the history of the series that `other` followed under the same objective."""
         self._tracks.inherit(other._tracks, *in_common(self.series, other.series))
 
+    def count_as_failed(self, intents: Iterable[str]) -> None:
+        self._tracks.count_as_failed(positions(intents, self.intents))
+
     def find(self, series: Iterable[Series]) -> Array:
         return np.array([self._places[each] for each in series], int)
 

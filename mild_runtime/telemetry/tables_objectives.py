@@ -24,8 +24,8 @@ def parse_objectives(texts: Sequence[str]) -> dict[str, Objective]:
     return objectives
 
 
-def violations(values: NDArray[Any], objective: Objective) -> NDArray[Any]:
+def violations(values: NDArray[Any], objective: Objective, steps: int = DEFAULT_BREACH_STEPS) -> NDArray[Any]:
     """1 where the latest few values are all there and in breach, NaN where the value is missing, else 0."""
     missing = np.isnan(values)
-    breaches = pd.Series(~missing & ~objective.holds(values)).rolling(DEFAULT_BREACH_STEPS).sum()
-    return np.where(missing, np.nan, breaches == DEFAULT_BREACH_STEPS)
+    breaches = pd.Series(~missing & ~objective.holds(values)).rolling(steps).sum()
+    return np.where(missing, np.nan, breaches == steps)

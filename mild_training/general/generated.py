@@ -39,7 +39,8 @@ def generate(seed: int) -> Run:
     day = float(draw.choice([288, 1440, spread(draw, 90, 6000)]))
     names = [f"intent{number}" for number in range(count)]
     contexts = {
-        name: [f"{name}_context{n}" for n in range(draw.choice([0, 0, 0, 0, 1, 2]))] for name in names
+        name: [f"{name}_context{n}" for n in range(draw.choice([0, 0, 0, 0, 0, 0, 1, 1, 2, 4]))]
+        for name in names
     }
     kpis = {name: _draw_kpi(draw, steps, day) for own in names for name in (own, *contexts[own])}
     disturbances = _disturb(draw, kpis, contexts, steps)
@@ -55,8 +56,8 @@ def generate(seed: int) -> Run:
 def _draw_kpi(draw: Generator, steps: int, day: float) -> _Kpi:
     calm = healthy(draw, max(steps, _FIRST_STEPS), day)
     usual, top = np.quantile(calm[:_FIRST_STEPS], [0.5, draw.choice([1, 1, 0.995])])
-    tight, ample, vast = draw.uniform(0.85, 1.3), spread(draw, 1.3, 4), spread(draw, 4, 60)
-    room = ((top - usual) or 1) * draw.choice([tight, ample, vast], p=[0.17, 0.65, 0.18])
+    tight, ample, vast = draw.uniform(0.9, 1.3), spread(draw, 1.3, 4), spread(draw, 4, 60)
+    room = ((top - usual) or 1) * draw.choice([tight, ample, vast], p=[0.25, 0.6, 0.15])
     return _Kpi(calm[:steps], usual + room, np.zeros(steps))
 
 
@@ -70,6 +71,9 @@ def _disturb(
     gap = 1.5 * tempo + spread(draw, 30, 3000) / np.sqrt(len(names))
     bent = draw.choice([1, 1, spread(draw, 0.6, 3.5)], len(names))
     far = 1 + np.exp(draw.normal(-0.2, 0.8, len(names)))
+    coupling = {
+        name: draw.uniform(-2, 2) * (draw.random() < 0.65) for own in contexts.values() for name in own
+    }
     disturbances, start = [], round(draw.uniform(10, gap + 10))
     while start < steps:
         ramp = max(round(tempo * draw.lognormal(0, variety)), 1) if draw.random() > 0.06 else 1
@@ -87,8 +91,8 @@ def _disturb(
             late, share = round(ramp * draw.uniform(0.05, 0.6)), draw.uniform(0.4, 1.1)
             _harm(draw, kpis[name], start + late, max(ramp - late, 1), stay, fade, size * share, bent[cause])
         for name in contexts[names[cause]]:
-            if draw.random() < (0.3 if benign else 0.7):
-                _harm(draw, kpis[name], start, ramp, stay, fade, size * draw.uniform(-2, 2), 1)
+            if draw.random() < (0.3 if benign else 0.8):
+                _harm(draw, kpis[name], start, ramp, stay, fade, size * coupling[name], 1)
         disturbances.append(
             Disturbance(start, start + ramp + stay + 1, (names[cause], *victims), names[cause])
         )

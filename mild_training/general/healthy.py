@@ -68,7 +68,7 @@ def _counted(draw: Generator, steps: int, day: float) -> Array:
 
 def _oscillating(draw: Generator, steps: int, day: float) -> Array:
     """Batches, garbage collection and control loops: a wave of a few steps or some dozens."""
-    period = spread(draw, 5, 150)
+    period = spread(draw, 6, 100)
     phase = np.cumsum(np.exp(spread(draw, 0.005, 0.25) * wander(draw, steps, period)) / period) % 1
     if draw.random() < 0.3:
         wave = 2 * np.interp(phase, [0, draw.choice([0.02, 0.5, 0.98]), 1], [0, 1, 0])
@@ -103,11 +103,11 @@ def _stairs(draw: Generator, steps: int) -> Array:
 
 
 CHARACTERS: dict[Callable[[Generator, int, float], Array], float] = {
-    _plain: 0.27,
-    _served: 0.27,
+    _plain: 0.25,
+    _served: 0.25,
     _spiky: 0.13,
     _counted: 0.07,
-    _oscillating: 0.13,
+    _oscillating: 0.17,
     _wandering: 0.1,
     _constant: 0.03,
 }

@@ -6,13 +6,17 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-import pandas as pd
+import numpy as np
 from numpy.random import Generator
+from scipy.signal import lfilter
 
 from mild_lab.bench.sites import lab_site
+from mild_runtime.errors import InputError
+from mild_runtime.forecast.features import Array
 from mild_runtime.forecast.outlook import watches_of
 from mild_runtime.forecast.watch import Watch
 from mild_runtime.intents.objective import Objective
+from mild_runtime.telemetry.tables import read_table
 from mild_training.general.generated import lose_some
 from mild_training.general.healthy import spread
 from mild_training.general.runs import Disturbance, Run
@@ -24,11 +28,13 @@ _PATH_LIMITS = {"path_loss": (0.5, 10), "path_load": (65, 95), "path_delay": (30
 
 def read_recording(folder: Path) -> Recording:
     """Of `mild lab record`."""
-    table = pd.read_csv(folder / "dataset.csv.gz", index_col="t")
+    table = read_table(folder).values
     table = table.reindex(range(table.index[-1] + 1))
+    if not (injections := folder / "injections.json").is_file():
+        raise InputError(f"{folder} is not from `mild lab record`: it has no {injections.name}")
     disturbances = [
         Disturbance(each["start"], each["end"], tuple(_declared()), cause_of(each["kind"]))
-        for each in json.loads((folder / "injections.json").read_bytes())
+        for each in json.loads(injections.read_bytes())
         if each["start"] < len(table)
     ]
     return Recording({str(name): column.to_numpy(float) for name, column in table.items()}, disturbances)
@@ -62,6 +68,8 @@ def _vary(run: Run, draw: Generator) -> Run:
         path = tuple(each for each in watch.path if draw.random() > 0.12) if draw.random() > 0.2 else ()
         watches[name] = Watch(objective, int(draw.choice([3, 3, 3, 1, 2, 5])), tuple(map(str, context)), path)
         columns[objective.kpi] = lose_some(draw, columns[objective.kpi])
+    if draw.random() < 0.6:
+        columns |= _roughened(run, draw)
     if (path := run.watches["api"].path) and draw.random() < 0.7:
         kpi = str(draw.choice(list(_PATH_LIMITS)))
         objective = Objective(f"api.{kpi}", ">" if kpi == "snet" else "<", spread(draw, *_PATH_LIMITS[kpi]))
@@ -74,6 +82,23 @@ def _vary(run: Run, draw: Generator) -> Run:
             [d._replace(intents=(alone,), cause=None) for d in disturbances],
         )
     return Run(columns, watches, disturbances)
+
+
+def _roughened(run: Run, draw: Generator) -> dict[str, Array]:
+    """Real probes and counters are less exact than the simulator's, and real loss may hurt sooner."""
+    steps, rough = len(run), spread(draw, 0.1, 1.5)
+    stalls = draw.exponential(15 * rough, steps) * (draw.random(steps) < 0.01)
+    noise = {
+        "path_load": 3 * rough * draw.normal(size=steps),
+        "path_delay": lfilter([1], [1, -0.4], stalls + draw.exponential(rough, steps)),
+        "path_loss": np.convolve(draw.random(steps) < 0.003 * rough, np.full(10, 2))[:steps],
+    }
+    gain = {"path_load": draw.uniform(0.95, 1.05), "path_delay": 1, "path_loss": draw.uniform(0.6, 1.2)}
+    return {
+        column: np.maximum(gain[kpi] * run.columns[column] + noise[kpi], 0)
+        for watch in run.watches.values()
+        for kpi, column in watch.path
+    }
 
 
 @cache

@@ -3,7 +3,7 @@
 import numpy as np
 from typer.testing import CliRunner
 
-from mild_cli.model_commands import commands
+from mild_cli.main import app
 from mild_training.dataset import Dataset, Failure
 
 TRAIN_UNTIL = 14_000
@@ -11,7 +11,7 @@ TRAIN_UNTIL = 14_000
 
 def mild(*arguments: object) -> str:
     """Runs a command in this process. An InputError reaches the caller."""
-    result = CliRunner().invoke(commands, list(map(str, arguments)), catch_exceptions=False)
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
 

@@ -82,7 +82,7 @@ def test_a_name_cannot_become_a_spreadsheet_formula(model, table, tmp_path):
 
 
 def test_predict_refuses_to_run_without_a_model_or_over_its_input(dataset, model, tmp_path):
-    with pytest.raises(InputError, match="a model is needed"):
+    with pytest.raises(InputError, match="nothing to forecast"):
         mild("predict", dataset, "--out", tmp_path / "out.csv")
     with pytest.raises(InputError, match="the table itself"):
         mild("predict", dataset, "--model", model, "--out", dataset / "dataset.csv")
