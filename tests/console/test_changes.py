@@ -60,7 +60,7 @@ def test_a_silence_mutes_violations_only_when_asked(site, visit):
     press(page, "New silence")
     page.get_by_label("Mute violations too").check()
     commit(page, "Silence", value="telemetry")
-    assert muted() == [[("intent", "telemetry")], [("intent", "telemetry"), ("kind", "violation")]]
+    assert muted() == [[("intent", "telemetry"), ("kind", "forecast|violation")]]
 
 
 def test_maintenance_from_the_map_moves_the_path_and_is_in_the_history(site, visit):

@@ -40,7 +40,7 @@ function causeCard(incident, intents) {
         atRisk && ["Time to failure", h("b.ink.warn", timeRange(urgency.time_to_failure_s))],
         lead > 0 && ["Warning", `${duration(lead)} before the violation`],
       ]),
-    state === "open" && intents.length > 0 && h("div", h("h3", "Now"), h("div.standings", intents.map(asItIs))),
+    intents.length > 0 && h("div", h("h3", "Now"), h("div.standings", intents.map(asItIs))),
   );
 }
 

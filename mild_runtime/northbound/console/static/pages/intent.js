@@ -13,7 +13,7 @@ import { editIntent } from "../parts/intent-form.js";
 import { around, map, readTopology } from "../parts/map.js";
 import { choice } from "../parts/paging.js";
 import { planButton } from "../parts/plan.js";
-import { ago, badge, button, card, empty, facts, heading, intentLinks, link, loading, notFound, rules, table } from "../parts/widgets.js";
+import { badge, button, card, empty, facts, heading, intentLinks, link, loading, moment, notFound, rules, table } from "../parts/widgets.js";
 import { INCIDENT_COLUMNS } from "./incidents.js";
 import { silenceButton } from "./silences.js";
 
@@ -87,14 +87,16 @@ function pathCard({ name, paths, links }) {
 }
 
 function factsCard(intent) {
-  const { admin, reason, since, source, priority, depends_on, context, no_forecast, drift } = intent;
+  const { admin, reason, since, source, priority, depends_on, context, forecast, no_forecast, drift } = intent;
   const reading = ([kpi, { value, reason: missing }]) => [kpi, value === null ? `unknown: ${missing}` : number(value)];
   const rows = [
-    ["Compliance", [reason, ", since ", ago(since)]],
-    ["Administration", [admin.state, admin.reason && `: ${admin.reason}`, ", since ", ago(admin.since)]],
+    ["Compliance", [reason, h("small", "since ", moment(since))]],
+    ["Administration", [admin.state, admin.reason && `: ${admin.reason}`, h("small", "since ", moment(admin.since))]],
     drift && ["Drift", `${words(drift.phase)}: ${drift.reason}`],
+    forecast && ["Model", forecast.model],
+    forecast?.within?.length > 0 && ["Chance of failure", forecast.within.map(({ seconds, chance }) => h("div", `${percent(chance)} within ${duration(seconds)}`))],
     no_forecast && ["No forecast", no_forecast],
-    ["Declared", source === "file" ? "in the configuration file, where it is changed" : "over the API"],
+    source === "file" && ["To change it", "edit the configuration file, and reload"],
     ["Priority", priority],
     ["Depends on", intentLinks(depends_on)],
     ...Object.entries(context).map(reading),

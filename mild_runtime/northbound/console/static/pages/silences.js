@@ -10,6 +10,7 @@ import { ago, badge, button, card, empty, heading, moment, table } from "../part
 
 const LABELS = [["intent", "Intent"], ["incident", "Incident"], ["cause", "Cause"], ["cause_kind", "Kind of cause"]];
 const SIGNS = [["=", "is"], ["!=", "is not"], ["=~", "matches"], ["!~", "does not match"]];
+const EITHER_KIND = { name: "kind", value: "forecast|violation", isRegex: true };
 const ORDER = ["active", "pending", "expired"];
 
 const sign = ({ isEqual, isRegex }) => SIGNS[2 * isRegex + !isEqual][0];
@@ -27,13 +28,10 @@ function create(known) {
     tick("violations", "Mute violations too, not only forecasts"),
     periodFields(),
   ];
-  const commit = async (form) => {
+  const commit = (form) => {
     const [startsAt, endsAt] = period(form, now());
     const matcher = { name: form.name, value: form.value, isEqual: !form.sign.startsWith("!"), isRegex: form.sign.endsWith("~") };
-    const post = (...all) => write("POST", "silences", { matchers: all, startsAt, endsAt, comment: form.comment });
-    await post(matcher);
-    // A silence mutes violations only if it names them, and then it mutes no forecasts.
-    if (form.violations) await post(matcher, { name: "kind", value: "violation" });
+    return write("POST", "silences", { matchers: form.violations ? [matcher, EITHER_KIND] : [matcher], startsAt, endsAt, comment: form.comment });
   };
   ask({ title: "New silence", body, verb: "Silence", commit });
 }
