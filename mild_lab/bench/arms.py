@@ -30,8 +30,8 @@ KNOBS: dict[str, dict[str, tuple[float, ...]]] = {
         "intents": (1, 3),
         "for": _STEPS_IN_A_ROW,
     },
-    # Its alerts are the bundle's own, as `mild train` calibrated them.
-    "mild": {"for": _STEPS_IN_A_ROW[::-1]},
+    # The arm always runs with the policy's defaults, which are set to what tuning chooses.
+    "mild": {"lead_steps": (7, 12, 20, 32), "confidence": (5, 10, 15, 20, 25, 30, 40, 50, 65)},
 }
 """The values that tuning tries. An arm's own alarm has to `hold`; all act on a breach that lasts `for`."""
 

@@ -18,6 +18,7 @@ from mild_runtime.remediation.remediation import Remediation, Stage, Verdict
 
 APPROVAL_STEPS = 5
 _MAX_REMEDIATIONS = 1000
+_NO_HISTORY = {"retention": "0s"}
 
 
 class Rig(Protocol):
@@ -97,7 +98,9 @@ class SimulatedRig:
         site = episode.site
         self.faults = self._world = World(site.layout, episode.luck, site.demand)
         self._world.set_background(*episode.background)
-        settings = replace(site.settings(**arm.config(site.config)), bundle=arm.bundle())
+        settings = replace(
+            site.settings(**arm.config(site.config), learning=_NO_HISTORY), bundle=arm.bundle()
+        )
         derived = {name: trend.follower() for name, trend in arm.trends(site.config).items()}
         self._simulation = Simulation(self._world, settings, derived)
         self.assurance = self._simulation.assurance

@@ -9,6 +9,7 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -21,39 +22,43 @@ from mild_lab.bench.sites import LabGround, lab_site
 from mild_lab.bench.trial import APPROVAL_STEPS, SimulatedRig, Trial, play
 from mild_lab.labels import Row
 from mild_runtime.forecast.features import Array
-from mild_runtime.forecast.forecaster import Forecaster
 from mild_runtime.intents.objective import DEFAULT_BREACH_STEPS
+from mild_runtime.remediation.guards import failure_chance
 
 NEEDLESS_COSTS_S = 6
 """A needless action counts as this much violation: what a fault costs the tuned reactive arm."""
 _SCENARIOS = (*FIXABLE, "benign_mimic")
 _RECOVERY_STEPS = 2
 """For which a KPI's window still holds the trouble after a fix."""
-_LINK_IS_BAD = "a link is bad"
+_LINK_IS_BAD, _CHANCE = "a link is bad", "percent chance of failure within"
 History = tuple[Case, pd.DataFrame]
 """With each step's KPIs when nothing is done."""
 
 
-def histories(seeds: int, pool: Executor) -> list[History]:
+def histories(seeds: int, model: Path | None, pool: Executor) -> list[History]:
     places = product(_SCENARIOS, (f"tuning/{number}" for number in range(seeds)))
-    return list(pool.map(partial(draw_history, LabGround()), *zip(*places, strict=True)))
+    return list(pool.map(partial(draw_history, model), *zip(*places, strict=True)))
 
 
-def draw_history(ground: LabGround, scenario: str, seed: str) -> History:
+def draw_history(model: Path | None, scenario: str, seed: str) -> History:
     rows: list[Row] = []
 
     class Watched(SimulatedRig):
         def step(self) -> Row:
-            own, sample = super().step(), self.assurance.situation().sample
+            own, situation = super().step(), self.assurance.situation()
+            sample, intents = situation.sample, situation.config.intents
             row = {name: reading.value for name, reading in sample.kpis.items()}
+            for steps in KNOBS["mild"]["lead_steps"]:
+                chances = (failure_chance(name, situation, round(steps)) for name in intents)
+                row[f"{_CHANCE} {steps}"] = max(chances)
             rows.append(row | {_LINK_IS_BAD: any(hop.harmful for hop in sample.health.values())})
             return own
 
     def run(episode: Episode, arm: Arm) -> Trial:
         rows.clear()
-        return play(Watched(episode, arm), episode, arm)
+        return play(Watched(episode, Arm("mild", model=model)), episode, arm)
 
-    case = draw_case(ground, scenario, seed, run)
+    case = draw_case(LabGround(), scenario, seed, run)
     return case, pd.DataFrame(rows[: case.episode.onset + case.episode.steps], dtype=float)
 
 
@@ -104,9 +109,8 @@ class Tuner:
             values = columns[config.column(name.removesuffix("_alarm"), intent.objective.kpi)]
             breached = ~intent.objective.holds(values) & ~np.isnan(values)
             alarms.append(_windows(breached, intent.breach_steps, False).all(axis=-1))
-        if bundle := arm.bundle():
-            inputs = np.stack([columns[kpi] for kpi in bundle.manifest.kpis], axis=-1)
-            alarms.append(np.stack([Forecaster(bundle).replay(rows).alert.any(axis=1) for rows in inputs]))
+        if arm.name == "mild":
+            alarms.append(columns[f"{_CHANCE} {arm.knobs['lead_steps']}"] >= arm.knobs["confidence"])
         return np.any(alarms, axis=0)
 
     def _extrapolate(self, trend: Trend) -> Array:

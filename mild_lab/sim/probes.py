@@ -6,7 +6,7 @@ from statistics import median
 
 from mild_lab.sim.lanes import SLOTS, Lane
 from mild_runtime.telemetry.prober import TICK_S
-from mild_runtime.telemetry.probes import ProbeHistory
+from mild_runtime.telemetry.probes import CLOSE_LOOK_PROBES, EXTRA_PROBES, ProbeHistory
 
 _PROBES_A_SECOND = round(1 / TICK_S)
 _NOISE_S = 0.0016
@@ -20,6 +20,18 @@ class DrawnHistory(ProbeHistory):
     def __init__(self, real: ProbeHistory) -> None:
         vars(self).update(vars(real))
         self._overdue = 0
+        self.close_look = DrawnHistory(real.close_look) if real.close_look else None
+
+    def look_closely(self, fates: "ProbeFates", lane: Lane, now: float) -> None:
+        if not self.is_suspect:
+            self.close_look = None
+            return
+        look = self.close_look
+        if not isinstance(look, DrawnHistory):
+            look = self.close_look = DrawnHistory(look or ProbeHistory(now, CLOSE_LOOK_PROBES))
+        arrived = fates.arrivals(lane, EXTRA_PROBES * _PROBES_A_SECOND)
+        look._lost.extend([True] * look._overdue + [False] * arrived)
+        look._overdue = EXTRA_PROBES * _PROBES_A_SECOND - arrived
 
     def record(self, delays: list[float], now: float) -> None:
         """Takes the delays of those that arrived. The rest are missed a second later, as real ones are."""
@@ -44,6 +56,10 @@ class ProbeFates:
             return None
         wait = lane.waits[int(time * SLOTS) % SLOTS] if lane.waits else 0
         return lane.delay + wait + self._noise[int(self._random() * len(self._noise))]
+
+    def arrivals(self, lane: Lane, probes: int) -> int:
+        draw, loss = self._random, lane.packet_loss
+        return sum(draw() >= loss for _ in range(probes))
 
     def of_a_second(self, lane: Lane) -> list[float]:
         first, base = int(self._random() * (len(self._noise) - _PROBES_A_SECOND)), lane.delay

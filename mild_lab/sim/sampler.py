@@ -63,6 +63,7 @@ class WorldSampler(Sampler):
             if not isinstance(history, DrawnHistory):
                 history = histories[end] = DrawnHistory(history)
             history.record(fates.of_a_second(self._network.lanes[end]), now)
+            history.look_closely(fates, self._network.lanes[end], now)
 
     def sent(self, port: Endpoint) -> float:
         return self._network.sent[port].rate

@@ -1,6 +1,6 @@
 """Checks between a plan and the switches. Each gives its reason for refusing, and none fails open."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -27,21 +27,22 @@ def cannot_act(situation: Situation) -> str | None:
 
 
 def too_early(incident: Incident, situation: Situation, policy: Policy) -> str | None:
-    """Most rises level off, and waiting is the only way to tell. A site model's alert is its last word."""
-    for name in incident.troubled:
-        compliance, forecast = situation.compliance.get(name), situation.forecast_of(name)
-        if not compliance or not compliance.troubled:
-            continue
-        if compliance.state is State.VIOLATED or not forecast or not forecast.within:
-            return None
-        if 100 * chance_within(forecast.within, policy.lead_steps) >= policy.confidence:
-            return None
+    """Most rises level off, and waiting is the only way to tell."""
+    chances = (failure_chance(name, situation, policy.lead_steps) for name in incident.troubled)
+    if any(chance >= policy.confidence for chance in chances):
+        return None
     return f"a failure within {policy.lead_steps} steps is less than {policy.confidence:g}% likely"
 
 
-def chance_within(by_horizon: Mapping[int, float], steps: int) -> float:
-    horizons = sorted(by_horizon)
-    return float(np.interp(steps, horizons, [by_horizon[each] for each in horizons]))
+def failure_chance(intent: str, situation: Situation, steps: int) -> float:
+    """In percent. A site model gives no chances: its alert has been placed by this site's own budget."""
+    compliance, forecast = situation.compliance.get(intent), situation.forecast_of(intent)
+    if not compliance or not compliance.troubled:
+        return 0
+    if compliance.state is State.VIOLATED or not forecast or not forecast.within:
+        return 100
+    horizons, chances = zip(*sorted(forecast.within.items()), strict=True)
+    return 100 * float(np.interp(steps, horizons, chances))
 
 
 def not_now(situation: Situation) -> str | None:

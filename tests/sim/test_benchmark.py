@@ -21,6 +21,7 @@ from mild_lab.labels import Goal
 from mild_lab.sim.abilene import load_abilene
 from mild_runtime.errors import InputError
 from mild_runtime.intents.objective import Objective
+from mild_runtime.remediation.policy import load_policy
 from mild_runtime.shipped import shipped_folder
 from mild_training.dataset import load_dataset
 
@@ -139,12 +140,10 @@ def test_figures_are_over_seeds_and_a_miss_is_reported():
 
 
 def test_tuning_charges_a_setting_what_the_closed_loop_would():
-    past = [
-        draw_history(LabGround(), scenario, "test") for scenario in ("congestion", "loss", "benign_mimic")
-    ]
+    past = [draw_history(None, scenario, "test") for scenario in ("congestion", "loss", "benign_mimic")]
     tuner = Tuner(past)
     eager = Arm("predict_linear", {"ahead": 300, "window": 5, "hold": 1, "intents": 3})
-    for arm in (*tuned_arms(shipped_folder("models") / "edge_cloud")[1:], eager):
+    for arm in (*tuned_arms()[1:], eager):
         outcomes = [judge(simulate(case.episode, arm), case.untouched) for case, _ in past]
         violation, needless = tuner.figures(arm)
         assert violation == pytest.approx(sum(each.violation_s for each in outcomes), abs=3)
@@ -156,6 +155,7 @@ def test_the_shipped_settings_are_among_those_that_tuning_tries():
     for arm, knobs in json.loads(TUNED.read_text()).items():
         assert knobs.keys() == KNOBS[arm].keys()
         assert all(value in KNOBS[arm][knob] for knob, value in knobs.items())
+    assert tuned_arms()[-1].knobs.items() <= load_policy().model_dump().items()
 
 
 @pytest.mark.parametrize(("scenario", "action"), [("loss", "reroute"), ("congestion_no_detour", "limit")])

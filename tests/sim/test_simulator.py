@@ -45,6 +45,14 @@ def test_a_seed_decides_everything():
     assert runs[0] == runs[1] != runs[2]
 
 
+@pytest.mark.parametrize("detailed", [False, True])
+def test_a_lossy_link_gets_enough_probes_to_tell_three_percent_from_six(detailed):
+    simulation = started(detailed=detailed, mode="observe", forecast=False)
+    simulation.world.inject(Fault("link_loss", size=0.25, ramp=0))
+    simulation.run(10)
+    assert all(1 < loss < 6 for loss in series(simulation, "api.path_loss", 40))
+
+
 def test_traffic_follows_the_installed_rules_and_not_the_plan():
     simulation = congested(started())
     network, (suggestion,) = simulation.world.network, simulation.assurance.desk.live.values()
