@@ -10,19 +10,30 @@ from controller.networks import APP, LINE
 
 from mild_lab.waiting import wait_for
 
-OPENSSL = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -addext subjectAltName=IP:127.0.0.1"
+OPENSSL = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
 
 
 def certify(folder, name):
     key, certificate = folder / f"{name}.key", folder / f"{name}.pem"
-    files = ["-subj", f"/CN={name}", "-keyout", key, "-out", certificate]
+    files = [
+        "-subj",
+        f"/CN={name}",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+        "-keyout",
+        key,
+        "-out",
+        certificate,
+    ]
     subprocess.run([*OPENSSL.split(), *files], check=True, capture_output=True)
     return key, certificate
 
 
 def test_switches_and_operators_connect_over_tls(build, tmp_path):
     bed = build(LINE).bed
-    (key, certificate), switch, stranger = (certify(tmp_path, name) for name in ("ours", "switch", "stranger"))
+    (key, certificate), switch, stranger = (
+        certify(tmp_path, name) for name in ("ours", "switch", "stranger")
+    )
     config = tmp_path / "mild.yaml"
     config.write_text("step: 200ms")
     controller = bed.spawn(
@@ -39,7 +50,9 @@ def test_switches_and_operators_connect_over_tls(build, tmp_path):
 
     def get(path, **options):
         headers = {"Authorization": f"Bearer {(tmp_path / 'state/admin.token').read_text().strip()}"}
-        return requests.get(f"{url}/api/v1/{path}", headers=headers, verify=certificate, timeout=60, **options)
+        return requests.get(
+            f"{url}/api/v1/{path}", headers=headers, verify=certificate, timeout=60, **options
+        )
 
     def answers():
         assert controller.poll() is None, controller.output()

@@ -7,6 +7,7 @@ from itertools import count
 from unittest.mock import Mock
 
 import pytest
+from sqlalchemy.exc import OperationalError
 
 from mild_runtime.access.rates import BURST, PER_SECOND, RateLimit
 from mild_runtime.northbound.api import create_api
@@ -189,3 +190,37 @@ def test_a_decisions_inputs_hold_no_address_or_secret(operate):
     site.inject("cross_traffic", size=1.5, ramp=5)
     inputs = site.call("GET", f"remediations/{site.suggestion()['id']}/inputs").text
     assert "api_latency" in inputs and "hunter2" not in inputs and "http://" not in inputs
+
+
+def test_what_is_acknowledged_outlives_a_restart_and_what_cannot_be_stored_is_not_done(operate, monkeypatch):
+    site = operate()
+    ends = "8000-01-01T00:00:00Z"
+    changes = {
+        "tokens": {"name": "wall", "role": "viewer"},
+        "silences": {"matchers": [{"name": "intent", "value": "api"}], "endsAt": ends, "comment": None},
+        "remediations": {"action": "reroute", "traffic": "api", "link": "s1:1"},
+        "maintenance": {"target": "s4", "starts_at": "7000-01-01T00:00:00Z", "ends_at": ends},
+        "intents": {"name": "branch", "objective": "sri > 0", "drift": "dbscan"},
+        "intents/api/suspend": {},
+        "pause": {},
+    }
+
+    def state():
+        lists = [site.get(path) for path in ("tokens", "silences", "remediations", "maintenance", "pause")]
+        specs = [
+            (each["admin"]["state"], site.get(f"intents/{each['name']}/spec")) for each in site.get("intents")
+        ]
+        return lists, specs, site.get("audit?actor=admin")
+
+    for path, body in changes.items():
+        before = state()
+        with monkeypatch.context() as broken:
+            broken.setattr(
+                site.assurance.store, "log", Mock(side_effect=OperationalError("", (), OSError("full")))
+            )
+            assert site.call("POST", path, json=body).status_code == 503
+        assert state() == before
+        assert site.call("POST", path, json=body).status_code < 300 and state()[:2] != before[:2]
+    acknowledged = state()
+    site.restart()
+    assert state() == acknowledged and len(acknowledged[2]) == len(changes)
