@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL_PYTHON_PACKAGES = $(MAKE) --no-print-directory --silent .venv/installed
 TRAINING_RUNS := $(sort $(wildcard recordings/edge_cloud/train-*))
 
-.PHONY: install demo test model
+.PHONY: install demo test model general-model
 
 install:
 	@scripts/system-packages
@@ -33,3 +33,6 @@ test:
 model: install
 	$(BIN)/mild train $(TRAINING_RUNS) --out models/edge_cloud --step 1s --horizon 15,10,5 --fp-budget 20 --seed 0
 	$(BIN)/python scripts/score_bundle.py
+
+general-model: install
+	$(BIN)/mild general build $(TRAINING_RUNS) --out models/general

@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from mild_runtime.drift.phases import Phases
 from mild_runtime.forecast.forecaster import Forecast
 from mild_runtime.forecast.outlook import Outlook
+from mild_runtime.incidents.incident import Incident
 from mild_runtime.intents.compliance import Compliance, State, assess
 from mild_runtime.intents.settings import Settings
+from mild_runtime.remediation.remediation import Remediation, Stage
 from mild_runtime.telemetry.reading import Reading
 from mild_runtime.telemetry.sample import Sample
 
@@ -56,6 +58,11 @@ class Assessment:
             for name, intent in self._settings.config.intents.items()
         }
         self.drift.step(self.compliance, sample.time)
+
+    def hear(self, record: Incident | Remediation) -> None:
+        """A rise that an action stopped must not teach the model that such rises are harmless."""
+        if self.outlook and isinstance(record, Remediation) and record.state is Stage.APPLYING:
+            self.outlook.prevented(record.intents)
 
     def _adopt(self, settings: Settings, now: float) -> None:
         self._settings, config = settings, settings.config

@@ -72,14 +72,17 @@ class Assurance:
         self.fabric = Fabric(config, self.network, switches, scheduler, self._save_network, other_apps)
         self.sampler = Sampler(config, self.fabric, switches, scheduler)
         self.incidents = Tracker(store.open_incidents(), store.last_incident_id())
+        self.assessment = Assessment(settings, now, self.learning.without_routine)
+        self.drift = self.assessment.drift
         self.notifier = Notifier(self)
         self.observers: list[Callable[[Situation], None]] = [self.learning.observe]
         """Called at the end of each step."""
-        self.subscribers: list[Callable[[Incident | Remediation], None]] = [self.notifier.hear]
+        self.subscribers: list[Callable[[Incident | Remediation], None]] = [
+            self.notifier.hear,
+            self.assessment.hear,
+        ]
         """Called with each incident and remediation as it is stored."""
         self.desk = Desk(settings.policy, store, self.fabric, self.situation, self._inputs, self._announce)
-        self.assessment = Assessment(settings, now, self.learning.without_routine)
-        self.drift = self.assessment.drift
         self.steps = self.late_steps = 0
         self.late = False
         self.scheduler = scheduler

@@ -4,6 +4,7 @@ import zlib
 from dataclasses import replace
 
 from mild_runtime.errors import InputError
+from mild_runtime.forecast.evidence import Evidence
 from mild_runtime.forecast.forecaster import Forecast
 from mild_runtime.forecast.outlook import Outlook
 from mild_runtime.incidents.causes import find_cause
@@ -30,6 +31,8 @@ _MAX_RECOMPUTED = 20
 class Inputs(Record):
     settings_digest: str
     now: float
+    window: Evidence | None
+    """What the model read for the incident's intents."""
     forecast: Forecast | None
     kpis: dict[str, Reading]
     compliance: dict[str, Compliance]
@@ -67,6 +70,7 @@ def record_inputs(
     inputs = Inputs.model_construct(
         settings_digest=settings.digest,
         now=situation.now,
+        window=outlook.evidence(incident.troubled[:_MAX_RECOMPUTED]) if outlook else None,
         forecast=situation.forecast,
         kpis=sample.kpis,
         compliance=situation.compliance,
@@ -122,7 +126,7 @@ def _situation(inputs: Inputs, settings: Settings) -> Situation:
     config = settings.config
     if inputs.compliance.keys() != config.intents.keys():
         raise InputError("the intents have changed")
-    alerts = {name: each.alert for name, each in inputs.compliance.items()}
+    alerts = Outlook(config, settings.bundle).recompute(inputs.window) if inputs.window else {}
     compliance = {
         name: replace(each, alert=alerts.get(name, each.alert)) for name, each in inputs.compliance.items()
     }
