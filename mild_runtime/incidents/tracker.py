@@ -16,7 +16,7 @@ from mild_runtime.situation import Situation
 
 QUIET_STEPS = 5
 _LINGER_STEPS = 60
-"""An alert may lapse and return while its link is still bad. That is one incident, not two."""
+"""A warning may lapse and return, and so may a failure while its link is bad. That is one incident."""
 _STEPS_TO_REVISE, _STEPS_TO_ACQUIT_LINK = 3, 15
 _STEPS_TO_RECOVER = 45
 """An intent that is in trouble this long after leaving a bad link has a fault of its own."""
@@ -168,7 +168,9 @@ class Tracker:
         quiet = not may_flap and all(_is_quiet(name, incident, situation) for name in incident.troubled)
         steps = self._quiet.pop(incident.id, 0) + 1 if quiet else 0
         hop = incident.cause.hop
-        may_return = hop and not acted_on and situation.sample.health_of(hop).harmful
+        may_return = not acted_on and (
+            not incident.violated_at or (hop and situation.sample.health_of(hop).harmful)
+        )
         if steps < (_LINGER_STEPS if may_return else QUIET_STEPS):
             self._quiet[incident.id] = steps
             return incident.but(urgency=_urgency(incident, situation))
