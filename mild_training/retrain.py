@@ -77,7 +77,7 @@ def _end_with_parent(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    os.nice(15)
+    os.nice(5)
     threading.Thread(target=_end_with_parent, args=[Path(sys.argv[1])], daemon=True).start()
     try:
         retrain(Path(sys.argv[1]))

@@ -14,6 +14,7 @@ from mild_runtime.learning.retraining import Retraining
 from mild_runtime.learning.routines import Routines
 from mild_runtime.learning.scorecard import Scorecard
 from mild_runtime.learning.verdicts import Verdicts
+from mild_runtime.learning.warm_up import WarmUp
 from mild_runtime.records import moment
 from mild_runtime.scheduler import Scheduler
 from mild_runtime.situation import Situation
@@ -41,16 +42,20 @@ class Learning:
         self.verdicts = Verdicts(store)
         self.routines = Routines(self.journal)
         self.retraining = Retraining(assurance, Models(store), self.recorder, self.journal, self.verdicts)
+        self._warm_up = WarmUp(assurance, self._history, self.recorder)
         self._journalled_at, self._pruned_at = 0, 0
 
     @property
     def timers(self) -> list[tuple[Callable[[], None], float]]:
-        return [(self._keep, _TEND_S), (self.retraining.tend, _TEND_S)]
+        return [(self._warm_up.tend, _TEND_S), (self._keep, _TEND_S), (self.retraining.tend, _TEND_S)]
 
     def without_routine(self, forecast: Forecast, sample: Sample) -> Forecast:
         alerting = [name for name, each in forecast.intents.items() if each.alert]
         held = self.routines.review(sample.time, alerting, lambda name: self._margin(name, sample))
-        calm = {n: replace(forecast.intents[n], alert=False, stage=None, time_to_failure=None) for n in held}
+        calm = {
+            n: forecast.intents[n]._replace(alert=False, stage=None, time_to_failure=None, within=None)
+            for n in held
+        }
         return replace(forecast, intents=forecast.intents | calm) if held else forecast
 
     def observe(self, situation: Situation) -> None:
