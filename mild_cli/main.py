@@ -20,6 +20,7 @@ _SECTIONS = {
     "Set up": ("setup_commands", "check_command", "topology_command", "store_commands"),
     "Models and tables": (
         "learning_commands",
+        "scorecard_command",
         "forecast_commands",
         "model_commands",
         "general_commands",
