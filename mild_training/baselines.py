@@ -6,7 +6,7 @@ import numpy as np
 
 from mild_runtime.forecast.features import Array
 from mild_runtime.forecast.manifest import AlertRule
-from mild_training.calibration import apply_rules, best_rules, longest_lead, most_warning
+from mild_training.calibration import apply_rules, longest_lead, merit, most_warning
 from mild_training.dataset import Dataset
 from mild_training.labels import Labels
 from mild_training.network import dense, sigmoid
@@ -26,24 +26,27 @@ def run_baseline(name: str, known: Dataset, data: Dataset, settings: Settings, p
     scaler, _, labels = prepare(known, settings)
     inputs = scaler.apply(np, data.features(settings.feature_spec))
     if name in ("mlp", "lstm"):
-        scores = neural_scores(name == "lstm", known, inputs, labels, settings, progress)
+        candidates = list(neural_scores(name == "lstm", known, inputs, labels, settings, progress))
     else:
-        scores = _simple_scores(name, known, data, inputs, labels)
-    rules = _calibrate(known, scores[: len(known)], settings)
+        candidates = [_simple_scores(name, known, data, inputs, labels)]
+    scores, rules = _calibrate(known, candidates, settings)
     risk, alert = (part[..., 0] for part in apply_rules(data, scores[..., None], [[rule] for rule in rules]))
     # With no gate, the cause is the riskiest of the intents that alert.
     return Outcome(risk, alert, risk + alert, [rule.threshold for rule in rules])
 
 
-def _calibrate(known: Dataset, scores: Array, settings: Settings) -> list[AlertRule]:
-    """Beside the default, a baseline gets the better of the paper's threshold search and the default's."""
-    rows, budget = validation_rows(known), settings.fp_budget
-    if isinstance(settings.regime, EarlyStopping):
-        return longest_lead(known, scores, rows, budget)
-    papers = longest_lead(known, scores, rows, budget / len(known.intents))
-    return best_rules(
-        known, scores, rows, budget, [papers, most_warning(known, scores, rows, budget, settings.regime)]
-    )
+def _calibrate(known: Dataset, candidates: list[Array], settings: Settings) -> tuple[Array, list[AlertRule]]:
+    """The best on the validation rows. Beside the default, a baseline gets both threshold searches."""
+    rows, budget, regime = validation_rows(known), settings.fp_budget, settings.regime
+    budget *= len(known.intents) if isinstance(regime, EarlyStopping) else 1
+    tried = []
+    for scores in candidates:
+        own = scores[: len(known)]
+        searches = [longest_lead(known, own, rows, budget / len(known.intents))]
+        if not isinstance(regime, EarlyStopping):
+            searches.append(most_warning(known, own, rows, budget, regime))
+        tried += [(merit(known, own, rules, rows, budget), scores, rules) for rules in searches]
+    return max(tried, key=lambda each: each[0])[1:]
 
 
 def _simple_scores(name: str, known: Dataset, data: Dataset, inputs: Array, labels: Labels) -> Array:

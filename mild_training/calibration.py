@@ -73,33 +73,37 @@ def longest_lead(data: Dataset, scores: Array, rows: range, budget: float) -> li
     return [rule for _, rule in best]
 
 
+def merit(
+    data: Dataset, scores: Array, rules: list[AlertRule], rows: range, budget: float
+) -> tuple[float, float]:
+    """The least overshoot of the budget, and then the largest share of the build-ups spent alerting."""
+    alert = apply_rules(data, scores[..., None], [[rule] for rule in rules])[1][..., 0]
+    warned = sum(alert[f.start : f.failure + 1, f.intent].mean() for f in failures_within(data, rows))
+    return min(budget * days_in(data, rows) - alert[_healthy_within(data, rows)].sum(), 0), warned
+
+
 def most_warning(
     data: Dataset, scores: Array, rows: range, budget: float, regime: CrossFitting
 ) -> list[AlertRule]:
     """The default's search: for each span, the lowest thresholds within the budget; then the best span."""
     candidates = [_lowest_rules(data, scores, rows, budget, span, regime) for span in regime.spans]
-    return best_rules(data, scores, rows, budget, candidates)
+    return max(candidates, key=lambda rules: merit(data, scores, rules, rows, budget))
 
 
-def best_rules(
-    data: Dataset, scores: Array, rows: range, budget: float, candidates: Rules
-) -> list[AlertRule]:
-    """The least overshoot of the budget, and then the largest share of the build-ups spent alerting."""
-    allowed, healthy = budget * days_in(data, rows), _healthy_within(data, rows)
-
-    def merit(rules: list[AlertRule]) -> tuple[float, float]:
-        alert = apply_rules(data, scores[..., None], [[rule] for rule in rules])[1][..., 0]
-        warned = sum(alert[f.start : f.failure + 1, f.intent].mean() for f in failures_within(data, rows))
-        return min(allowed - alert[healthy].sum(), 0), warned
-
-    return max(candidates, key=merit)
+def _usual_peak(data: Dataset, risk: Array, rows: range) -> float:
+    """The risk that all but `MOST_FAILURES_GIVEN_UP` of the failures reach."""
+    peaks = [
+        risk[f.start : f.failure + 1, f.intent].max() for f in failures_within(data, rows) if not f.victim
+    ]
+    return float(np.quantile(peaks or [1], MOST_FAILURES_GIVEN_UP))
 
 
 def _lowest_rules(
     data: Dataset, scores: Array, rows: range, budget: float, span: int, regime: CrossFitting
 ) -> list[AlertRule]:
     """False alarms are too few to place a threshold for each intent, so all start from a shared one."""
-    risks, healthy = _smoothed(data, scores, span).T.tolist(), _healthy_within(data, rows)
+    smoothed = _smoothed(data, scores, span)
+    risks, healthy = smoothed.T.tolist(), _healthy_within(data, rows)
     allowed, intents = regime.budget_share * budget * days_in(data, rows), len(data.intents)
 
     def rule(rung: int) -> AlertRule:
@@ -113,10 +117,7 @@ def _lowest_rules(
         return bool(np.array(Alerter(list(map(rule, rungs))).decide(risks)).T[healthy].sum() <= allowed)
 
     # One failure that nobody labelled can outscore the real ones, and must not silence the model.
-    peaks = [
-        max(risks[f.intent][f.start : f.failure + 1]) for f in failures_within(data, rows) if not f.victim
-    ]
-    ceiling = max(bisect_left(_LADDER, np.quantile(peaks or [1], MOST_FAILURES_GIVEN_UP)) - 1, 0)
+    ceiling = max(bisect_left(_LADDER, _usual_peak(data, smoothed, rows)) - 1, 0)
     rungs = [bisect_left(range(ceiling), True, key=lambda rung: affordable([rung] * intents))] * intents
     # What is left of the budget lets each intent in turn step down a little way.
     for _, intent in product(range(_DESCENTS), range(intents)):

@@ -1,6 +1,6 @@
 """Blocked cross-validation: every test block is forecast by a model that knew only the rows before it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise, product
@@ -16,7 +16,7 @@ from mild_training.baselines import LEARNED_BASELINES, run_baseline
 from mild_training.dataset import Dataset, check_learnable
 from mild_training.fine_tuning import Source
 from mild_training.limit_baselines import LIMIT_BASELINES, run_limit_baseline
-from mild_training.optimise import Progress
+from mild_training.optimise import Progress, overall
 from mild_training.scoring import Figures, Outcome, mean_of, range_coverage, score
 from mild_training.settings import Settings
 from mild_training.train import describe, train, with_horizon
@@ -90,7 +90,7 @@ def evaluate(
         known = data.before(rows.start)
         known = _until_failure(known, method.failures) if method.failures else known
         settings = with_horizon(replace(method.settings, seed=method.settings.seed + seed), known)
-        report = partial(_overall, progress, done, len(jobs))
+        report = partial(overall, progress, done, len(jobs))
         extra: Figures = {}
         if method.baseline is None:
             outcome, extra = _run_mild(known, data, rows, settings, report, method.source)
@@ -114,10 +114,6 @@ def _until_failure(data: Dataset, count: int) -> Dataset:
     if count > len(ends):
         raise InputError(f"--failures {count}: the rows before the first test row hold only {len(ends)}")
     return data.before(ends[count - 1] + 1)
-
-
-def _overall(progress: Callable[[float], None], done: int, jobs: int, share: float) -> None:
-    progress((done + share) / jobs)
 
 
 def _run_mild(

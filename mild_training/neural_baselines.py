@@ -1,6 +1,7 @@
 """The paper's MLP and LSTM baselines: a shared encoder and a sigmoid head for each intent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,12 +14,14 @@ from mild_runtime.forecast.features import Array
 from mild_training.dataset import Dataset
 from mild_training.labels import Labels
 from mild_training.network import Parameters, dense, new_layer, relu
-from mild_training.optimise import Dropout, Progress, fit_until_no_gain
+from mild_training.optimise import Dropout, Progress, fit_until_no_gain, overall
 from mild_training.settings import PAPER, EarlyStopping, Settings
 from mild_training.train import split_rows
 
 LSTM_STEPS = 12
-LSTM_UNITS = 32
+MLP_SIZES = (32,), PAPER.layers.encoder, (256, 128)
+LSTM_SIZES = (16, 16), (32, 32), (64, 64)
+"""The first of each is the LSTM's state, and the second a dense layer."""
 _SMALL_DATA = 30_000
 _SCORED_AT_ONCE = 4096
 
@@ -39,7 +42,7 @@ def _last_state(layer: Any, sequences: Any) -> jax.Array:
         cell = jax.nn.sigmoid(forget + 1) * cell + jax.nn.sigmoid(enter) * jnp.tanh(new)
         return (jax.nn.sigmoid(show) * jnp.tanh(cell), cell), None
 
-    zeros = jnp.zeros((len(sequences), LSTM_UNITS))
+    zeros = jnp.zeros((len(sequences), layer[0].shape[1] // 4))
     return jax.lax.scan(advance, (zeros, zeros), sequences.swapaxes(0, 1))[0][0]
 
 
@@ -52,17 +55,31 @@ def _loss(
 
 def neural_scores(
     recurrent: bool, known: Dataset, inputs: Array, labels: Labels, settings: Settings, progress: Progress
+) -> Iterator[Array]:
+    """For each size of network: trains on the rows of `known`, and scores every row of `inputs`."""
+    candidates = LSTM_SIZES if recurrent else [(inputs.shape[1], *sizes) for sizes in MLP_SIZES]
+    for done, sizes in enumerate(candidates):
+        report = partial(overall, progress, done, len(candidates))
+        yield _fit_and_score(recurrent, sizes, known, inputs, labels, settings, report)
+
+
+def _fit_and_score(
+    recurrent: bool,
+    sizes: tuple[int, ...],
+    known: Dataset,
+    inputs: Array,
+    labels: Labels,
+    settings: Settings,
+    progress: Progress,
 ) -> Array:
-    """Trains on the rows of `known`, and scores every row of `inputs`."""
     random = np.random.default_rng(settings.seed)
-    sizes = (LSTM_UNITS, LSTM_UNITS) if recurrent else (inputs.shape[1], *PAPER.layers.encoder)
     parameters: Parameters = {
         "encoder": [new_layer(random, *pair) for pair in pairwise(sizes)],
         "heads": new_layer(random, sizes[-1], len(known.intents)),
     }
     view: Callable[[Array], Array] = inputs.__getitem__
     if recurrent:
-        parameters["lstm"] = new_layer(random, inputs.shape[1] + LSTM_UNITS, 4 * LSTM_UNITS)
+        parameters["lstm"] = new_layer(random, inputs.shape[1] + sizes[0], 4 * sizes[0])
 
         def view(rows: Array) -> Array:
             return inputs[np.maximum(rows[:, None] + np.arange(1 - LSTM_STEPS, 1), 0)]

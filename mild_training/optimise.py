@@ -22,6 +22,11 @@ Progress = Callable[[float], None]
 _VALIDATION_BATCH = 2048
 
 
+def overall(progress: Progress, done: int, jobs: int, share: float) -> None:
+    """Reports a share of one among several jobs."""
+    progress((done + share) / jobs)
+
+
 def mild_loss(
     settings: Settings, parameters: Parameters, inputs: Any, labels: Labels, drop: Dropout
 ) -> jax.Array:
