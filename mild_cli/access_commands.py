@@ -8,15 +8,13 @@ from urllib.parse import quote
 
 import typer
 
-from mild_cli.arguments import Limit, completing, resource, time_of
+from mild_cli.arguments import Limit, Past, completing, past, resource, time_of
 from mild_cli.client import Controller, segment
 from mild_cli.display import AsJson, complain, inert, local, show, show_table, write
 from mild_runtime.errors import InputError
 
 commands = typer.Typer()
 token = resource(commands, "token", "Make, list and revoke tokens.")
-
-_PAST = "Such as '2027-01-31 22:00', or 2h ago as 2h."
 
 
 @token.command("list")
@@ -64,8 +62,8 @@ def audit(
     actor: Annotated[str | None, typer.Option(help="A token's name.")] = None,
     subject: Annotated[str | None, typer.Option(help="Such as 'remediation 3'.")] = None,
     event: Annotated[str | None, typer.Option(help="Such as applied.")] = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help=_PAST)] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help=_PAST)] = None,
+    since: Past = None,
+    until: Past = None,
     limit: Limit = 50,
     export: Annotated[
         bool, typer.Option("--export", help="All that fit, as JSON lines, oldest first.")
@@ -74,11 +72,7 @@ def audit(
 ) -> None:
     """Who did what, and why."""
     controller = Controller()
-    wanted = {"actor": actor, "subject": subject, "event": event} | {
-        key: time_of(text, controller.now, f"--{key}", -1).isoformat()
-        for key, text in (("since", since), ("until", until))
-        if text
-    }
+    wanted = {"actor": actor, "subject": subject, "event": event} | past(controller, since, until)
     if export:
         _pass_on(controller.lines("audit.jsonl", None, **wanted))
         return

@@ -21,6 +21,9 @@ Lasting = Annotated[str, typer.Option("--for", metavar="DURATION", help="Such as
 Starting = Annotated[
     str | None, typer.Option("--start", metavar="TIME", help="Such as '2027-01-31 22:00', or 2h from now.")
 ]
+Past = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Such as '2027-01-31 22:00', or 2h for 2h ago.")
+]
 
 _SHELL_WORD = re.compile(r"\w[\w.@+:/-]*")
 _COMPLETION_S = 1.0
@@ -87,6 +90,13 @@ def time_of(text: str, now: datetime, option: str, sign: int = 1) -> datetime:
         return datetime.fromisoformat(text).astimezone()
     except (ValueError, OverflowError):
         raise InputError(f"{option}: {text!r} is not a time such as '2027-01-31 22:00'") from None
+
+
+def past(controller: Controller, since: str | None, until: str | None) -> dict[str, str]:
+    given = {"since": since, "until": until}
+    return {
+        key: time_of(text, controller.now, f"--{key}", -1).isoformat() for key, text in given.items() if text
+    }
 
 
 def period(starting: str | None, lasting: str, now: datetime) -> tuple[str | None, str]:

@@ -1,13 +1,15 @@
 """`mild intents`."""
 
+from collections.abc import Iterator
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import typer
 
 from mild_cli import views
-from mild_cli.arguments import Comment, completing, resource
+from mild_cli.arguments import Comment, Past, completing, past, resource
 from mild_cli.client import Controller, segment
-from mild_cli.display import AsJson, show, show_table, write
+from mild_cli.display import AsJson, Line, facts, number, show, show_table, write
 from mild_runtime.errors import InputError
 
 commands = typer.Typer()
@@ -51,11 +53,15 @@ def set_intent(
     cap: Annotated[str | None, typer.Option(help="A standing limit, such as 5Mbit/s.")] = None,
     priority: Annotated[int | None, typer.Option(help="Higher moves first.")] = None,
     steps: Annotated[int | None, typer.Option("--for", help="Steps in breach that make a violation.")] = None,
+    drift: Annotated[str | None, typer.Option(help="Its drift detector.")] = None,
     context: Names = None,
     depends_on: Names = None,
     path: Names = None,
     steer: Annotated[bool | None, typer.Option(help="Whether detours may bypass another app.")] = None,
     unset: Annotated[list[str] | None, typer.Option(metavar="KEY", help="Remove a key, such as cap.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show its paths and rules, and change nothing.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Declare an intent, or change the given keys of one. It takes effect at once."""
@@ -68,13 +74,26 @@ def set_intent(
             raise InputError(f"--unset: intent {name!r} has no {key!r}; it has {', '.join(keys) or 'no key'}")
     given = {
         **dict(zip(_TRAFFIC_KEYS, (source, to, tcp_port, udp_port, needs), strict=True)),
-        **{"objective": objective, "for": steps, "cap": cap, "priority": priority},
+        **{"objective": objective, "for": steps, "cap": cap, "priority": priority, "drift": drift},
         **{"context": context, "depends_on": depends_on, "path": path, "steer": steer},
     }
     keys |= {key: value for key, value in given.items() if value is not None}
     traffic = {key: keys.pop(key) for key in _TRAFFIC_KEYS if key in keys}
-    intent = controller.call("PUT", _route(name), keys | {"traffic": traffic or None}, condition)
+    keys["traffic"] = traffic or None
+    if dry_run:
+        show(controller.post(_route(name, "/preview"), keys), as_json, _preview)
+        return
+    intent = controller.call("PUT", _route(name), keys, condition)
     show(intent, as_json, lambda _: f"Intent {name} is {'changed' if spec else 'declared'}.")
+
+
+def _preview(preview: Any) -> Iterator[Line]:
+    return facts(
+        paths=[" > ".join(path) for path in preview["paths"]],
+        findings=[each["message"] for each in preview["findings"]],
+        changes=preview["changes"],
+        rules=preview["rules"],
+    )
 
 
 def _spec_of(controller: Controller, name: str) -> tuple[dict[str, Any], dict[str, str]]:
@@ -105,6 +124,25 @@ def resume(name: Name, as_json: AsJson = False) -> None:
     """End a suspension."""
     intent = Controller().post(_route(name, "/resume"))
     show(intent, as_json, lambda _: f"Intent {name} is {intent['admin']['state']}.")
+
+
+@intents.command()
+def history(
+    name: Name,
+    since: Past = "1h",
+    until: Past = None,
+    points: Annotated[int, typer.Option(min=1, help="Each is the worst of its span.")] = 30,
+    as_json: AsJson = False,
+) -> None:
+    """Its KPI and risk over time."""
+    controller = Controller()
+    chart = controller.get(_route(name, "/history"), points=points, **past(controller, since, until))
+    rows = (
+        (f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M:%S}", number(value), views.percent(risk))
+        for time, value, risk in zip(chart["times"], chart["value"], chart["risk"], strict=True)
+        if value is not None
+    )
+    show_table(chart, as_json, ("time", "value", "risk"), rows, "Nothing was recorded in that time.")
 
 
 @intents.command()

@@ -33,9 +33,8 @@ _SECTIONS = {
 def _every_command() -> Iterator[Any]:
     for heading, modules in _SECTIONS.items():
         for module in modules:
-            for command in typer.main.get_group(
-                import_module(f"mild_cli.{module}").commands
-            ).commands.values():
+            group = typer.main.get_group(import_module(f"mild_cli.{module}").commands)
+            for command in group.commands.values():
                 vars(command)["rich_help_panel"] = heading
                 yield command
 

@@ -21,6 +21,10 @@ def rate(bits_per_second: float | None) -> str:
     return "-" if bits_per_second is None else format_rate(bits_per_second)
 
 
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"
+
+
 def standing(intent: Any) -> str:
     return intent["state"] if intent["admin"]["state"] == "active" else intent["admin"]["state"]
 
@@ -35,7 +39,10 @@ def _remark(intent: Any) -> str:
         return intent["admin"]["reason"]
     if intent["state"] == "at_risk" and (within := _time_to_failure(intent["forecast"])):
         return f"may fail in {within}"
-    return "" if intent["state"] == "compliant" else intent["reason"]
+    if intent["state"] != "compliant":
+        return intent["reason"]
+    drift = intent["drift"]
+    return f"drifting: {drift['reason']}" if drift and drift["phase"] == "drifting" else ""
 
 
 def intent_table(intents: list[Any], now: datetime, empty: str = "") -> Iterator[Line]:
@@ -46,7 +53,7 @@ def intent_table(intents: list[Any], now: datetime, empty: str = "") -> Iterator
             relative(each["since"], now).removesuffix(" ago"),
             each["objective"],
             number(each["value"], each["unit"]),
-            f"{each['forecast']['risk']:.0%}" if each["forecast"] else None,
+            percent(each["forecast"] and each["forecast"]["risk"]),
             _remark(each),
         )
         for each in intents
@@ -65,9 +72,12 @@ def intent_page(intent: Any, now: datetime) -> Iterator[Line]:
         value=None
         if intent["value"] is None
         else f"{number(intent['value'], intent['unit'])}, {span(intent['age_s'] or 0)} old",
-        risk=f"{forecast['risk']:.0%}; it alerts at {forecast['threshold']:.0%}" if forecast else None,
+        risk=forecast and "{risk:.0%} by the {model} model; it alerts at {threshold:.0%}".format(**forecast),
         no_forecast=intent["no_forecast"],
         may_fail_in=_time_to_failure(forecast),
+        chances=forecast
+        and [f"{each['chance']:.0%} within {span(each['seconds'])}" for each in forecast["within"]],
+        drift=intent["drift"] and "{phase}: {reason}".format(**intent["drift"]),
         context=[
             f"{kpi}: {each['reason'] or number(each['value'])}" for kpi, each in intent["context"].items()
         ],

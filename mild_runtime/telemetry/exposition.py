@@ -83,7 +83,7 @@ class PageReader:
             *lines, unended = (unended + piece).split(b"\n")
             unended = unended[: MAX_LINE_LENGTH + 1]
             is_wanted.clear()
-            for line in lines:
+            for line in filter(None, lines):
                 if name := _NAME.match(line)[1]:  # type: ignore[index]
                     if (wanted := is_wanted.get(name)) is None:
                         wanted = is_wanted[name] = _SUFFIX.sub("", name[:500].decode()) in self._stems

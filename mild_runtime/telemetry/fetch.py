@@ -2,6 +2,7 @@
 
 import ssl
 import time
+import traceback
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -20,7 +21,7 @@ OUT_OF_REACH = ("the host's name", "the request failed", TIMED_OUT)
 """How the reasons begin when nothing answered."""
 _MAX_REDIRECTS = 5
 _MAX_QUERY_IN_URL = 4000
-_PIECE_BYTES = 65_536
+_PIECE_BYTES = 16_384
 
 
 class Reply(NamedTuple):
@@ -117,7 +118,9 @@ class Fetcher:
         except exceptions.SSLError as error:
             cause = getattr(error.args[0], "verify_message", None) or getattr(error.args[0], "reason", None)
             raise NoData(f"the TLS handshake failed{f': {cause}' if cause else ''}") from None
-        except (exceptions.HTTPError, zlib.error, ValueError):
+        except (exceptions.HTTPError, zlib.error, ValueError) as error:
+            # urllib3's errors form cycles, which would hold a flood of headers until the next collection.
+            traceback.clear_frames((error.__context__ or error).__traceback__)
             raise NoData("the reply is cut short, or is not valid HTTP") from None
 
 

@@ -102,6 +102,14 @@ def test_an_incident_from_warning_to_rollback(mild, operator, monkeypatch):
     assert operator.tables() == before
     assert "999" in mild("approve", 999, status=2).err
 
+    assert len(mild("intents", "history", "api", "--since", "30s").out.splitlines()) > 20
+    assert suggestion["cause"]["name"] in mild("review").out
+    mild("verdict", incident, "corrected", status=2)
+    mild("verdict", incident, "corrected", "--intent", "api")
+    assert operator.get(f"incidents/{incident}/verdict")["cause"] == {"kind": "intent", "name": "api"}
+    mild("verdict", incident, "withdrawn")
+    assert operator.get("verdicts") == []
+
     entries = mild("audit", "--subject", f"remediation {number}", "--since", "1h", "--json")
     assert {"suggested", "rolled_back"} <= {each["event"] for each in entries}
     exported = mild("audit", "--subject", f"remediation {number}", "--export").out.splitlines()
@@ -121,7 +129,19 @@ def test_a_manual_remediation_changes_nothing_until_approved(mild, operator):
 
 def test_an_intent_is_declared_changed_suspended_and_deleted(mild, operator):
     name = "zürich 東京 ?#%"
-    mild("intents", "set", name, "--objective", "path_loss < 1", "--to", "10.0.0.12", "--cap", "1Mbit/s")
+    declare = (
+        "intents",
+        "set",
+        name,
+        "--objective",
+        "path_loss < 1",
+        "--to",
+        "10.0.0.12",
+        "--cap",
+        "1Mbit/s",
+    )
+    assert "meter" in mild(*declare, "--dry-run").out and name not in operator.assurance.config.intents
+    mild(*declare)
     mild("intents", "set", name, "--udp-port", 53, "--unset", "cap")
     intent = operator.assurance.config.intents[name]
     assert (str(intent.objective), intent.traffic.udp_port, intent.cap) == ("path_loss < 1", 53, None)
