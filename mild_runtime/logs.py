@@ -7,6 +7,9 @@ import os
 from mild_runtime.errors import InputError
 from mild_runtime.records import moment
 
+_FIELDS = ("incident", "remediation", "state")
+"""Passed on from a log call's `extra`."""
+
 
 class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
@@ -16,6 +19,7 @@ class JsonLines(logging.Formatter):
             "logger": record.name,
             "message": record.getMessage(),
         }
+        line |= {field: getattr(record, field) for field in _FIELDS if hasattr(record, field)}
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)
         return json.dumps(line)

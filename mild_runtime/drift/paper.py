@@ -36,7 +36,9 @@ def _more_clusters(label: Callable[..., Array], stored: Array, **settings: Any) 
 
 
 def _affinity(values: Array, distance: float) -> Array:
-    return AffinityPropagation(damping=0.8, preference=-(distance**2), random_state=0).fit(values).labels_
+    """On the distinct values, since among equal ones none emerges as the exemplar."""
+    model = AffinityPropagation(damping=0.8, preference=-(distance**2), random_state=0)
+    return model.fit(np.unique(values)[:, None]).labels_
 
 
 def _dbscan(values: Array, distance: float, points: int) -> Array:
