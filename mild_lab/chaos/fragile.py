@@ -23,8 +23,7 @@ from mild_runtime.network.rules import COOKIE, Change, Table
 from mild_runtime.standby.election import Election
 from mild_runtime.store.database import Store
 from mild_runtime.store.folder import DATABASE_FILE, file_url
-from mild_runtime.telemetry.promql import Query
-from mild_runtime.telemetry.reading import NoData, Reading
+from mild_runtime.telemetry.services import ServiceKpis
 
 
 class Killed(BaseException):
@@ -36,8 +35,8 @@ class Fragile(Simulation):
         self.config_file = config_file
         self.disk: str | None = None
         """`full` or `locked`."""
-        self.queries: dict[str, Query] = {}
-        """KPIs that are read over HTTP for now, and not from the world."""
+        self.over_http: ServiceKpis | None = None
+        """KPIs that are read as the controller reads them, and not straight from the world."""
         self.on_trip: Callable[[], None] = self.die
         self.tripwire = Tripwire(lambda: self.on_trip())
         self.dead = False
@@ -53,7 +52,7 @@ class Fragile(Simulation):
         self.faults = FaultySwitches(self.switches, self._sent, self._landed)
         self.switches = self.faults  # type: ignore[assignment]
         read = self._kpis.read
-        self._kpis.read = lambda: read() | self._ask_prometheus()  # type: ignore[method-assign]
+        self._kpis.read = lambda: read() | (self.over_http.read() if self.over_http else {})  # type: ignore[method-assign]
         super().start_controller(first)
 
     def die(self) -> None:
@@ -154,15 +153,6 @@ class Fragile(Simulation):
         far_end = self.world.network.far_end.get(end)
         if far_end and self.faults.answers(far_end.dpid):
             super()._send(end, frame)
-
-    def _ask_prometheus(self) -> dict[str, Reading]:
-        readings = {}
-        for name, query in self.queries.items():
-            try:
-                (readings[name],) = query.read(self.clock.now())
-            except NoData as reason:
-                readings[name] = Reading.missing(reason)
-        return readings
 
     def _let_hosts_speak(self) -> None:
         """A host that the controller has forgotten is heard again once its switch admits the port."""

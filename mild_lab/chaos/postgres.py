@@ -19,7 +19,8 @@ _USER = "mild"
 
 
 class Postgres:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, durable: bool) -> None:
+        self._settings = [] if durable else ["-c", "fsync=off"]
         programs = os.pathsep.join([*sorted(glob("/usr/lib/postgresql/*/bin")), *os.get_exec_path()])
         if not (initdb := shutil.which("initdb", path=programs)):
             raise UnfitMachine("PostgreSQL is needed; run: sudo apt-get install postgresql")
@@ -31,7 +32,7 @@ class Postgres:
         self._run("initdb", "data", "--no-sync", "--auth=trust", "--locale=C", "-EUTF8", f"-U{_USER}")
 
     def start(self) -> None:
-        where: list[Any] = ["-D", "data", "-k", self._folder, "-c", "listen_addresses="]
+        where: list[Any] = ["-D", "data", "-k", self._folder, "-c", "listen_addresses=", *self._settings]
         self.server = subprocess.Popen(
             [self._programs / "postgres", *where], stderr=subprocess.DEVNULL, **self._options
         )
@@ -44,18 +45,20 @@ class Postgres:
         self.server.wait()
 
     def new_database(self) -> str:
+        """A schema, which is as good and much quicker to make."""
         name = f"mild{next(self._numbers)}"
-        self._run("createdb", "-h", self._folder, "-U", _USER, name)
-        return f"postgresql://{_USER}@/{name}?host={self._folder}"
+        self._run("psql", "-X", "-h", self._folder, "-U", _USER, "postgres", "-c", f"CREATE SCHEMA {name}")
+        return f"postgresql://{_USER}@/postgres?host={self._folder}&options=-csearch_path%3D{name}"
 
     def _run(self, program: str, *arguments: Any) -> None:
         subprocess.run([self._programs / program, *arguments], check=True, **self._options)
 
 
 @contextmanager
-def running_postgres() -> Iterator[Postgres]:
+def running_postgres(durable: bool = False) -> Iterator[Postgres]:
+    """Unless `durable`, it outlasts its own crash but not the machine's."""
     with TemporaryDirectory(prefix="mild-postgres-") as folder:
-        postgres = Postgres(Path(folder))
+        postgres = Postgres(Path(folder), durable)
         postgres.start()
         try:
             yield postgres

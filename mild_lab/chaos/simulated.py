@@ -31,7 +31,7 @@ from mild_runtime.network.rules import (
 )
 from mild_runtime.northbound.configuration import reload
 from mild_runtime.remediation.remediation import Stage
-from mild_runtime.telemetry.promql import Query
+from mild_runtime.telemetry.services import ServiceKpis
 
 _ECHO_TIMEOUT_S = 20
 
@@ -170,12 +170,13 @@ def prometheus_wrong(game: Round, event: Event, mood: str | None = None) -> Iter
     config, intent = game.site.assurance.config, game.intent(event)
     objective = config.intents[intent].objective
     assert objective
-    patience_s = 0.002 if mood == "slow" else 10
-    query = Query(objective.kpi, config.kpis[objective.kpi], game.prometheus, config.step, patience_s)
-    game.site.queries, game.witness.blind = {objective.kpi: query}, {intent}
+    # The wait for a slow answer takes real time, and follows the step.
+    narrowed = {"kpis": {objective.kpi: config.kpis[objective.kpi]}, "step": 0.003 if mood == "slow" else 10}
+    game.site.over_http = ServiceKpis(config.model_copy(update=narrowed), game.site.clock)
+    game.witness.blind = {intent}
     game.work(event)
     yield
-    game.site.queries, game.witness.blind = {}, set()
+    game.site.over_http, game.witness.blind = None, set()
 
 
 def prometheus_slow(game: Round, event: Event) -> Iterator[None]:

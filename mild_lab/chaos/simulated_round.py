@@ -21,6 +21,7 @@ from mild_lab.layout import load_layout
 from mild_lab.sim.world import World
 from mild_runtime.errors import InputError
 from mild_runtime.network.graph import LinkState
+from mild_runtime.network.pipeline import PROBE_KEY
 from mild_runtime.network.rules import (
     Bucket,
     DeleteGroup,
@@ -73,7 +74,7 @@ class Round:
         if mode == "observe":
             self._hand_over_to_another_app()
         self.site.run(5)
-        self.witness.remember_tables()
+        self.witness.pristine = {dpid: each.ours() for dpid, each in self.network.tables.items()}
         self.witness.intact = True
 
     @property
@@ -184,7 +185,9 @@ class Round:
         for dpid, tables in self.network.tables.items():
             for number in tables.ours().groups:
                 self.network.apply(dpid, DeleteGroup(number), 0)
+            del tables.flows[PROBE_KEY]
             tables.flows = {key: flow._replace(cookie=THEIR_COOKIE) for key, flow in tables.flows.items()}
         self._write_config("observe")
         self.witness.hands_off = True
+        self.witness.remember_theirs()
         self.site.restart(1)

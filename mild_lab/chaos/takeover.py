@@ -40,7 +40,7 @@ class Takeover:
 
 
 def take_over_repeatedly(folder: Path, blows: Sequence[Blow], rate: int) -> list[Takeover]:
-    with running_postgres() as postgres, square(folder) as bed:
+    with running_postgres(durable=True) as postgres, square(folder) as bed:
         env = {"MILD_DATABASE_URL": postgres.new_database()}
         standby, active = Controller(bed, 0, env), Controller(bed, 1, env)
         connect(bed, active, standby)

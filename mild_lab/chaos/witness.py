@@ -38,8 +38,8 @@ class Witness:
         """The intents whose KPI has no sound value."""
         self.changes = 0
         self.pristine: dict[int, Tables] = {}
-        self.theirs: dict[int, Tables] = {}
         self._network, self._ledger, self._seen = network, ledger, seen
+        self.remember_theirs()
         self._breaches: Counter[str] = Counter()
         self._crossed: dict[int, set[int]] = {}
         self._walked_at = -1
@@ -49,10 +49,8 @@ class Witness:
         first = next(iter(network.places))
         self._packets.append((first, None, ethernet_fields(network.greeting(first))))
 
-    def remember_tables(self) -> None:
-        tables = self._network.tables
-        self.pristine = {dpid: each.ours() for dpid, each in tables.items()}
-        self.theirs = {dpid: _theirs(each) for dpid, each in tables.items()}
+    def remember_theirs(self) -> None:
+        self.theirs = {dpid: _theirs(each) for dpid, each in self._network.tables.items()}
 
     def restarted(self) -> None:
         self._breaches.clear()
@@ -81,13 +79,16 @@ class Witness:
             for number, (_, _, packet) in enumerate(self._packets)
             if number not in known or (dpid in known[number] and overlap(fields, tuple(packet.items())))
         ]
-        if why := self.undelivered(affected, loops_only=not self.intact):
+        if why := self._follow(affected, settled=False):
             raise Broken("promise 4", f"{why}, after switch {dpid} took {change}")
 
-    def undelivered(self, numbers: Iterable[int] | None = None, loops_only: bool = False) -> str | None:
-        """Follows the workload's packets and a broadcast, or some of them."""
+    def undelivered(self) -> str | None:
+        """Each of the workload's packets, and a broadcast, must arrive exactly once."""
+        return self._follow(range(len(self._packets)), settled=True)
+
+    def _follow(self, numbers: Iterable[int], settled: bool) -> str | None:
         places, far_end, self._walked_at = self._network.places, self._network.far_end, -1
-        for number in range(len(self._packets)) if numbers is None else numbers:
+        for number in numbers:
             source, destination, packet = self._packets[number]
             try:
                 walked = self._network.walk(source, packet)
@@ -98,10 +99,10 @@ class Witness:
             wanted = [destination] if destination else [host for host in places if host != source]
             if walked.looped:
                 return f"a packet from {source} loops"
-            # While the flooding tree is being changed, a broadcast is dropped rather than doubled.
-            fewest = 1 if destination else 0
-            for host in () if loops_only else wanted:
-                if not fewest <= arrivals[places[host]] <= 1:
+            for host in wanted:
+                # While floods are being redirected, a broadcast may be dropped and a packet doubled.
+                is_lost = destination and self.intact and not arrivals[places[host]]
+                if is_lost or (settled and arrivals[places[host]] != 1):
                     return f"{host} gets {arrivals[places[host]]} copies of a packet from {source}"
         self._walked_at = self._network.version
         return None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from flask import Flask, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
-_STANDING_BY = {"status": "standby", "message": "this controller is a standby; ask the active one"}
+from mild_runtime.northbound.problems import problem
 
 
 def create_standby_api(count_switches: Callable[[], int]) -> Flask:
@@ -23,7 +23,7 @@ def create_standby_api(count_switches: Callable[[], int]) -> Flask:
 
     @app.errorhandler(404)
     @app.errorhandler(405)
-    def standing_by(_: Exception) -> tuple[dict[str, str], int]:
-        return _STANDING_BY, 503
+    def standing_by(_: Exception) -> Response:
+        return problem(503, "this controller is a standby; ask the active one", {"Retry-After": "1"})
 
     return app

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from zlib import crc32
 
 import sqlalchemy as sa
 
@@ -36,6 +37,7 @@ def back_up(url: str, path: Path) -> int:
                     raise InputError("no controller has used this database, so there is nothing to back up")
                 upgrade(writing, revision)
                 rows = copy_rows(reading, writing)
+                writing.exec_driver_sql(f"PRAGMA user_version = {_checksum(writing)}")
             os.rename(draft, path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
@@ -51,7 +53,8 @@ def restore(path: Path, url: str, replace: bool, now: float, actor: str) -> int:
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror or error}") from None
         with explained(f"read {path}"), _snapshot(file_url(copy)) as reading:
-            if reading.exec_driver_sql("PRAGMA quick_check").scalar() != "ok" or not revision_of(reading):
+            recorded = reading.exec_driver_sql("PRAGMA user_version").scalar()
+            if not revision_of(reading) or recorded not in (0, _checksum(reading)):
                 raise InputError(f"{path} is not a whole backup")
             upgrade(reading)
             store = Store(url)
@@ -82,6 +85,16 @@ def copy_rows(reading: sa.Connection, writing: sa.Connection) -> int:
             counter = sa.func.pg_get_serial_sequence(name, serial.name)
             writing.execute(sa.select(sa.func.setval(counter, sa.func.max(serial))))
     return rows
+
+
+def _checksum(connection: sa.Connection) -> int:
+    """SQLite does not notice damage within a value. Never 0, which marks a controller's own file."""
+    checksum = 0
+    for table in _state(connection):
+        for row in connection.execute(table.select().order_by(*table.primary_key)):
+            for value in row:
+                checksum = crc32(value if isinstance(value, bytes) else str(value).encode(), checksum)
+    return checksum >> 1 | 1
 
 
 def _state(connection: sa.Connection) -> list[sa.Table]:
