@@ -100,15 +100,17 @@ class _Stored(Record):
     silences: list[Silence] = []
 
 
-class _Active:
-    """The silences that are active for a stretch of time. Every alert is held against them at every step."""
+class Stretch:
+    """A time in which no silence changes, starts, ends or is forgotten, so that answers can be kept."""
 
     def __init__(self, silences: list[Silence], now: float) -> None:
         edges = [time.timestamp() for each in silences for time in (each.starts_at, each.ends_at)]
+        edges += [each.ends_at.timestamp() + KEPT_S for each in silences]
+        self.active = [each for each in silences if each.state(now) is SilenceState.ACTIVE]
         self.since, self.until = now, min((edge for edge in edges if edge > now), default=math.inf)
         self.mutes = lru_cache(_REMEMBERED)(self._mutes)
         self._by_intent: dict[str | None, list[Silence]] = defaultdict(list)
-        for silence in (each for each in silences if each.state(now) is SilenceState.ACTIVE):
+        for silence in self.active:
             exact = (each for each in silence.matchers if each.is_equal and not each.is_regex)
             self._by_intent[next((each.value for each in exact if each.name == "intent"), None)].append(
                 silence
@@ -123,7 +125,7 @@ class Silences:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._silences = _Stored.model_validate_json(store.fact("silences") or "{}").silences
-        self._active: _Active | None = None
+        self._stretch: Stretch | None = None
 
     def listed(self, now: float, state: SilenceState | None = None) -> list[Silence]:
         """Newest first."""
@@ -138,10 +140,13 @@ class Silences:
 
     def mutes(self, labels: Mapping[str, str], now: float) -> list[str]:
         """The ids of the active silences that fit."""
+        return self.stretch(now).mutes(**labels)
+
+    def stretch(self, now: float) -> Stretch:
         now = round(now, 3)
-        if not (self._active and self._active.since <= now < self._active.until):
-            self._active = _Active(self._silences, now)
-        return self._active.mutes(**labels)
+        if not (self._stretch and self._stretch.since <= now < self._stretch.until):
+            self._stretch = Stretch(self._silences, now)
+        return self._stretch
 
     def of_incident(self, incident: Incident, now: float) -> list[str]:
         """An incident is muted only if each of its troubled intents is."""
@@ -208,4 +213,4 @@ class Silences:
         note = f"{', '.join(map(str, silence.matchers))} until {silence.ends_at:%F %T %Z}"
         fact = ("silences", _Stored(silences=silences).model_dump_json())
         self._store.note(now, actor, f"silence {silence.id}", event, note, fact)
-        self._silences, self._active = silences, None
+        self._silences, self._stretch = silences, None

@@ -45,8 +45,11 @@ def entries(
     conditions = listing.equal(store, "audit", actor=wanted.actor, subject=wanted.subject, event=wanted.event)
     conditions += [time >= wanted.since.timestamp()] if wanted.since else []
     conditions += [time < wanted.until.timestamp()] if wanted.until else []
+    fields = [str(column.name) for column in store.tables["audit"].c]
     for row in listing.rows(store, "audit", conditions, start, batch, oldest_first):
-        yield row["id"], encode({**row, "time": moment(row["time"])})
+        entry = dict(zip(fields, row, strict=True))
+        entry["time"] = moment(entry["time"])
+        yield entry["id"], encode(entry)
 
 
 def blueprint(assurance: Assurance) -> APIBlueprint:

@@ -45,12 +45,12 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
             conditions.append(store.tables["incidents"].c.body.contains(quoted, autoescape=True))
         for row in listing.rows(store, "incidents", conditions, query.before, query.limit + 1):
             muting = []
-            if query.intent or row["state"] == IncidentState.OPEN:
-                incident = Incident.model_validate_json(row["body"])
+            if query.intent or row.state == IncidentState.OPEN:
+                incident = Incident.model_validate_json(row.body)
                 if query.intent and query.intent not in (*incident.troubled, *incident.victims):
                     continue
                 muting = _muting(incident, assurance)
-            yield row["id"], with_fields(row["body"].encode(), {"silenced_by": muting})
+            yield row.id, with_fields(row.body.encode(), {"silenced_by": muting})
 
     @api.get("/incidents")
     @api.input(IncidentQuery, location="query", arg_name="query")

@@ -11,7 +11,7 @@ from werkzeug.http import generate_etag
 
 from mild_runtime.access.tokens import Role
 from mild_runtime.assurance import Assurance
-from mild_runtime.intents.catalogue import AdminState, Source
+from mild_runtime.intents.catalogue import AdminState, Entry, Source
 from mild_runtime.intents.compliance import State
 from mild_runtime.intents.config import MAX_INTENTS
 from mild_runtime.intents.spec import Spec
@@ -20,6 +20,7 @@ from mild_runtime.northbound.intent_rules import Preview, RuleView, preview, rul
 from mild_runtime.northbound.intent_views import IntentView, IntentViews, compliance_of
 from mild_runtime.northbound.schemas import Listing, Remark, Request, Text, encoded_reply, page_of
 from mild_runtime.remediation.desk import Refused
+from mild_runtime.situation import Situation
 
 
 class IntentQuery(Request):
@@ -31,6 +32,13 @@ class IntentQuery(Request):
     after: Text = ""
     """Only names that sort after this one."""
     limit: int = Field(1000, ge=1, le=MAX_INTENTS)
+
+    def admits(self, name: str, entry: Entry, situation: Situation) -> bool:
+        return (
+            self.admin in (None, entry.admin.state)
+            and self.source in (None, entry.source)
+            and self.state in (None, compliance_of(name, entry, situation).state)
+        )
 
 
 class NewIntent(Spec):
@@ -78,14 +86,10 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
     @api.output(Intents)
     def list_intents(query: IntentQuery) -> Response:
         """Each intent's state, compliance and forecast, by name."""
-        situation, part = assurance.situation(), query.q.casefold()
-        names = [
-            name
-            for name, entry in catalogue.entries.items()
-            if name > query.after and part in name.casefold()
-            if query.admin in (None, entry.admin.state) and query.source in (None, entry.source)
-            if not query.state or query.state is compliance_of(name, entry, situation).state
-        ]
+        situation, entries, part = assurance.situation(), catalogue.entries, query.q.casefold()
+        names = [name for name in entries if name > query.after and part in name.casefold()]
+        if query.admin or query.source or query.state:
+            names = [name for name in names if query.admits(name, entries[name], situation)]
         return page_of(views.of(names), query.limit, "after")
 
     @api.post("/intents")

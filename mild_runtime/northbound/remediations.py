@@ -56,7 +56,7 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
         """Remediations, newest first."""
         conditions = listing.equal(store, "remediations", state=query.state, incident_id=query.incident)
         rows = listing.rows(store, "remediations", conditions, query.before, query.limit + 1)
-        return page_of(((row["id"], row["body"].encode()) for row in rows), query.limit)
+        return page_of(((row.id, row.body.encode()) for row in rows), query.limit)
 
     @api.post("/remediations")
     @api.input(ManualRemediation, arg_name="asked")

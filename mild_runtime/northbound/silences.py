@@ -1,5 +1,7 @@
 """Silences, as Alertmanager's API has them."""
 
+from functools import lru_cache
+
 from apiflask import APIBlueprint
 from flask import Response
 from pydantic import Field
@@ -8,7 +10,7 @@ from mild_runtime.access.tokens import Role
 from mild_runtime.assurance import Assurance
 from mild_runtime.incidents.silences import CAMEL_CASE, Matcher, Silence, SilenceState
 from mild_runtime.northbound.guard import actor, needs
-from mild_runtime.northbound.schemas import Listing, Remark, Request, Text, Time, page_of, with_fields
+from mild_runtime.northbound.schemas import Listing, Remark, Request, Text, Time, encoded_reply
 from mild_runtime.records import Record
 
 
@@ -51,17 +53,17 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
     def put(id: str | None, new: NewSilence) -> SilenceView:
         return view(silences.put(id, new.matchers, new.starts_at, new.ends_at, new.comment, actor(), now()))
 
+    @lru_cache(len(SilenceState) + 1)
+    def encoded(_stretch: object, state: SilenceState | None) -> bytes:
+        listed = SilenceList(items=list(map(view, silences.listed(now(), state))))
+        return listed.model_dump_json(by_alias=True).encode()
+
     @api.get("/silences")
     @api.input(SilenceQuery, location="query", arg_name="query")
     @api.output(SilenceList)
     def list_silences(query: SilenceQuery) -> Response:
         """Silences, the last changed first. Expired ones stay for five days."""
-        time = now()
-        items = [
-            with_fields(each.model_dump_json(by_alias=True).encode(), {"status": {"state": each.state(time)}})
-            for each in silences.listed(time, query.state)
-        ]
-        return page_of(enumerate(items), len(items))
+        return encoded_reply(encoded(silences.stretch(now()), query.state))
 
     @api.post("/silences")
     @api.input(NewSilence, arg_name="new")

@@ -5,15 +5,15 @@ from datetime import datetime
 from importlib.metadata import version
 
 from apiflask import APIBlueprint
+from flask import Response
 
 from mild_runtime.assurance import Assurance
 from mild_runtime.findings import Finding
-from mild_runtime.incidents.silences import SilenceState
 from mild_runtime.intents.catalogue import AdminState
 from mild_runtime.intents.compliance import State
 from mild_runtime.intents.config import Forwarding, Mode
 from mild_runtime.northbound.health import why_not_ready
-from mild_runtime.northbound.schemas import Listing
+from mild_runtime.northbound.schemas import Listing, encode, encoded_reply
 from mild_runtime.preflight.checks import Checks
 from mild_runtime.preflight.switches import check_switches
 from mild_runtime.records import Record, moment
@@ -71,10 +71,12 @@ def forwarding(assurance: Assurance) -> Forwarding:
 def status(assurance: Assurance) -> Status:
     situation, network, not_ready = assurance.situation(), assurance.network, why_not_ready(assurance)
     stages = Counter(each.state for each in assurance.desk.live.values())
+    catalogue, idle = assurance.catalogue, assurance.settings.suspended
     intents: Counter[str] = Counter(
-        situation.compliance[name].state if entry.admin.state is AdminState.ACTIVE else entry.admin.state
-        for name, entry in assurance.catalogue.entries.items()
+        [each.state for name, each in situation.compliance.items() if name not in idle]
     )
+    intents[AdminState.SUSPENDED] = len(idle)
+    intents[AdminState.INVALID] = len(catalogue.entries) - len(situation.compliance)
     return Status(
         version=VERSION,
         time=moment(situation.now),
@@ -97,7 +99,7 @@ def status(assurance: Assurance) -> Status:
         suggestions=stages[Stage.SUGGESTED],
         remediations_in_force=sum(stages[stage] for stage in IN_FORCE),
         findings=len(assurance.findings),
-        silences_active=len(assurance.silences.listed(situation.now, SilenceState.ACTIVE)),
+        silences_active=len(assurance.silences.stretch(situation.now).active),
     )
 
 
@@ -112,10 +114,12 @@ def blueprint(assurance: Assurance) -> APIBlueprint:
 
     @api.get("/kpis")
     @api.output(KpiRow)
-    def get_kpis() -> KpiRow:
+    def get_kpis() -> Response:
         """The latest row of KPIs, as the model sees it."""
         sample = assurance.situation().sample
-        return KpiRow(t=assurance.steps, time=moment(sample.time), late=assurance.late, kpis=sample.kpis)
+        kpis = {name: vars(reading) for name, reading in sample.kpis.items()}
+        row = {"t": assurance.steps, "time": moment(sample.time), "late": assurance.late, "kpis": kpis}
+        return encoded_reply(encode(row))
 
     @api.get("/findings")
     @api.output(Findings)

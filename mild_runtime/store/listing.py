@@ -10,18 +10,18 @@ from mild_runtime.store.database import Store
 
 def rows(
     store: Store, table: str, conditions: list[Any], start: int | None, batch: int, oldest_first: bool = False
-) -> Iterator[sa.RowMapping]:
+) -> Iterator[sa.Row[Any]]:
     """From the id after `start`. No connection is held between batches, so a reader may take its time."""
     id = store.tables[table].c.id
     query = store.tables[table].select().where(*conditions).order_by(id if oldest_first else id.desc())
     while True:
         rest = query if start is None else query.where(id > start if oldest_first else id < start)
         with store.engine.connect() as connection:
-            found = connection.execute(rest.limit(batch)).mappings().all()
+            found = connection.execute(rest.limit(batch)).all()
         yield from found
         if len(found) < batch:
             return
-        start = found[-1]["id"]
+        start = found[-1].id
 
 
 def equal(store: Store, table: str, **values: object) -> list[Any]:

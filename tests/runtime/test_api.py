@@ -15,6 +15,7 @@ from mild_runtime.northbound.audit import AuditLog
 from mild_runtime.northbound.incidents import Incidents
 from mild_runtime.northbound.intents import Intents
 from mild_runtime.northbound.remediations import Remediations
+from mild_runtime.northbound.status import KpiRow
 from mild_runtime.northbound.topology import Topology
 from mild_runtime.records import moment
 
@@ -178,7 +179,7 @@ def test_lists_that_are_put_together_by_hand_have_exactly_their_documented_field
     site.inject("cross_traffic", size=1.5, ramp=5)
     site.suggestion()
     lists = {"intents": Intents, "incidents": Incidents, "remediations": Remediations, "audit": AuditLog}
-    for path, model in (lists | {"topology": Topology}).items():
+    for path, model in (lists | {"topology": Topology, "kpis": KpiRow}).items():
         answer = site.call("GET", path)
         assert answer.json.get("items", True)
         assert model.model_validate_json(answer.data).model_dump(mode="json") == answer.json

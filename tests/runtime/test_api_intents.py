@@ -137,6 +137,7 @@ def test_a_reload_keeps_api_intents_and_sets_aside_those_that_no_longer_fit(site
     site.run(1)
     invalid = {each["name"]: each["admin"]["reason"] for each in site.get("intents?admin=invalid")}
     assert list(invalid) == ["disk", "leaf"] and "no KPI is named 'storage_pct'" in invalid["disk"]
+    assert site.get("status")["intents"]["invalid"] == 2
     site.reload(lambda config: config["kpis"].update(storage_pct=kpi))
     site.until(lambda: site.get("intents/leaf")["state"] == site.get("intents/disk")["state"] == "compliant")
     site.reload(lambda config: config["intents"].update(branch=BRANCH | {"priority": 7}))
