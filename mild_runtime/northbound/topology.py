@@ -98,7 +98,10 @@ def _topology(assurance: Assurance) -> dict[str, Any]:
             "fault": fabric.fault(dpid),
             "has_meters": bool(known and known.features.meters),
             "has_failover_groups": bool(known and known.features.failover),
-            "ports": [{"number": n, **vars(port)} for n, port in sorted(known.ports.items())]
+            "ports": [
+                {"number": n, "name": port.name, "up": port.up, "role": port.role}
+                for n, port in sorted(known.ports.items())
+            ]
             if known
             else [],
         }
@@ -112,7 +115,7 @@ def _topology(assurance: Assurance) -> dict[str, Any]:
             "switches": (network.name(a.dpid), network.name(b.dpid)),
             "state": state,
             "declared": declared,
-            "health": (vars(health(a)), vars(health(b))),
+            "health": (health(a), health(b)),
         }
 
     links = {(a, b): LinkState.DOWN for a, (b, _) in network.declared.items() if a < b}
