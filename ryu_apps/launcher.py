@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import warnings
+from contextlib import suppress
 from functools import partial
 from importlib.machinery import ModuleSpec
 from importlib.metadata import version
@@ -98,6 +99,11 @@ def _run_os_ken() -> None:
     except (cfg.ConfigFilesNotFoundError, cfg.RequiredOptError) as error:
         sys.exit(str(error))
     log.init_log()
+    from mild_runtime.errors import InputError
+    from mild_runtime.logs import format_logs
+
+    with suppress(InputError):  # The app reports it.
+        format_logs()
     if options.pid_file:
         Path(options.pid_file).write_text(str(os.getpid()))
     # The app manager knows apps by their real module names, and would load an aliased one twice.
