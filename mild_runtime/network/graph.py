@@ -35,7 +35,7 @@ class LinkState(StrEnum):
     DOWN = "down"
 
 
-@dataclass(slots=True)
+@dataclass
 class Port:
     name: str
     up: bool
