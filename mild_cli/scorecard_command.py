@@ -10,6 +10,7 @@ from mild_cli import display
 from mild_cli import model_options as options
 from mild_cli.arguments import time_of
 from mild_cli.client import Controller
+from mild_cli.forecast_commands import Context
 from mild_runtime.errors import InputError
 
 commands = typer.Typer()
@@ -24,6 +25,7 @@ def scorecard(
         Path | None, typer.Option(help="Take the intents from this file; with no table, ask its Prometheus.")
     ] = None,
     objective: options.Objectives = None,
+    context: Context = None,
     breach_steps: options.BreachSteps = None,
     model: options.ModelName = None,
     step: options.Step = None,
@@ -43,7 +45,7 @@ def scorecard(
                 raise InputError(f"--{name} {why}")
 
     if config:
-        refuse("cannot be given with --config", objective=objective, **{"for": breach_steps})
+        refuse("cannot be given with --config", objective=objective, context=context, **{"for": breach_steps})
     if table:
         refuse("does not apply to a table", since=since, until=until, save=save)
     if table or config:
@@ -51,13 +53,15 @@ def scorecard(
 
         step_s = options.parse_step(step)
         if table:
-            card = sources.of_table(table, config, objective or [], breach_steps, model, step_s, intent)
+            card = sources.of_table(
+                table, config, objective or [], context or [], breach_steps, model, step_s, intent
+            )
         else:
             assert config
             card = sources.of_prometheus(config, model, step_s, since or "7d", until, save, intent)
     else:
-        refuse("needs a table or --config", objective=objective, model=model, step=step, save=save)
-        refuse("needs a table", **{"for": breach_steps})
+        refuse("needs a table or --config", model=model, step=step, save=save)
+        refuse("needs a table", objective=objective, context=context, **{"for": breach_steps})
         controller = Controller()
         span = {
             name: time_of(text, controller.now, f"--{name}", -1).isoformat()

@@ -14,9 +14,10 @@ from mild_cli.failures import Failed
 from mild_cli.model_display import progress_bar
 from mild_cli.model_options import tell
 from mild_runtime.errors import InputError
-from mild_runtime.forecast.bundle import Bundle, load_bundle
+from mild_runtime.forecast.bundle import GENERAL, Bundle, load_bundle
 from mild_runtime.forecast.outlook import Outlook, table_config
 from mild_runtime.intents.config import Config
+from mild_runtime.intents.objective import DEFAULT_BREACH_STEPS
 from mild_runtime.intents.settings import load_settings
 from mild_runtime.learning.backfill import TIMEOUT_S, read_range
 from mild_runtime.learning.hindsight import score_recording
@@ -36,6 +37,7 @@ def of_table(
     path: Path,
     config_file: Path | None,
     objectives: Sequence[str],
+    context: Sequence[str],
     breach_steps: int | None,
     model: str | None,
     step_s: float | None,
@@ -44,10 +46,8 @@ def of_table(
     if config_file:
         config, bundle = _configured(config_file, model)
     elif objectives:
-        config, bundle = table_config(parse_objectives(objectives)), _named(model)
-        if breach_steps:
-            lasting = {"breach_steps": breach_steps}
-            config.intents.update({n: each.model_copy(update=lasting) for n, each in config.intents.items()})
+        config = table_config(parse_objectives(objectives), context, breach_steps or DEFAULT_BREACH_STEPS)
+        bundle = _named(model)
     else:
         raise InputError("a table needs intents: give --objective 'api=api_latency<45', or --config FILE")
     table = read_table(path, step_s)
@@ -105,11 +105,11 @@ def of_prometheus(
 
 def _configured(file: Path, model: str | None) -> tuple[Config, Bundle | None]:
     settings = load_settings(file)
-    return settings.config, _named(model) or settings.bundle
+    return settings.config, _named(model) if model else settings.bundle
 
 
 def _named(model: str | None) -> Bundle | None:
-    return load_bundle(locate(model, "models")) if model else None
+    return load_bundle(locate(model, "models")) if model and model != GENERAL else None
 
 
 def _score(

@@ -1,6 +1,7 @@
 """Past values of the KPIs that are Prometheus queries."""
 
 import logging
+import time
 
 import numpy as np
 
@@ -17,6 +18,7 @@ LOG = logging.getLogger(__name__)
 MAX_POINTS = 10_800
 """For one request. Prometheus refuses more than 11,000."""
 TIMEOUT_S = 30
+_HANGS_IN_A_ROW = 2
 
 
 def read_range(prometheus: Prometheus, kpi: Kpi, steps: range, step: float) -> Array:
@@ -47,9 +49,7 @@ def backfill(
     config: Config, names: list[str], steps: range, recorder: Recorder, history: History
 ) -> list[str]:
     """Fills the gaps that these KPIs have in `steps`, one request at a time. Gives those that failed."""
-    assert config.prometheus
-    prometheus = Prometheus(config.prometheus, timeout=TIMEOUT_S)
-    failed: dict[str, NoData] = {}
+    reader = _Reader(config)
     for at in range(0, len(names), PAGE):
         batch = names[at : at + PAGE]
         series = list(map(kpi_series, batch))
@@ -58,12 +58,35 @@ def backfill(
             unknown = np.isnan(recorder.read(series, span))
             values = np.full(unknown.shape, np.nan)
             for column, name in enumerate(batch):
-                if name not in failed and unknown[:, column].any():
-                    try:
-                        values[:, column] = read_range(prometheus, config.kpis[name], span, config.step)
-                    except NoData as reason:
-                        failed[name] = reason
+                if len(gaps := np.flatnonzero(unknown[:, column])):
+                    rows = slice(int(gaps[0]), int(gaps[-1]) + 1)
+                    values[rows, column] = reader.read(name, span[rows])
             history.write(series, first, config.step, np.where(unknown, values, np.nan))
-    for name, cause in list(failed.items())[:1]:
-        LOG.warning("%d KPIs could not be backfilled; %s: %s", len(failed), name, cause)
-    return list(failed)
+    for name, cause in list(reader.failed.items())[:1]:
+        LOG.warning("%d KPIs could not be backfilled; %s: %s", len(reader.failed), name, cause)
+    return list(reader.failed)
+
+
+class _Reader:
+    """Asks no more for a KPI that has failed, nor for any once Prometheus seems to hang."""
+
+    def __init__(self, config: Config) -> None:
+        assert config.prometheus
+        self._config, self._prometheus = config, Prometheus(config.prometheus, timeout=TIMEOUT_S)
+        self._hangs = 0
+        self.failed: dict[str, str] = {}
+
+    def read(self, name: str, steps: range) -> Array | float:
+        if self._hangs >= _HANGS_IN_A_ROW:
+            self.failed.setdefault(name, "Prometheus does not answer")
+        if name in self.failed:
+            return np.nan
+        began = time.monotonic()
+        try:
+            values = read_range(self._prometheus, self._config.kpis[name], steps, self._config.step)
+        except NoData as reason:
+            self.failed[name] = str(reason)
+            self._hangs += time.monotonic() - began > TIMEOUT_S / 2
+            return np.nan
+        self._hangs = 0
+        return values

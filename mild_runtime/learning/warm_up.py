@@ -1,17 +1,18 @@
 """Gives intents a past as they are declared, from the history and from Prometheus."""
 
 import logging
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mild_runtime.drift.phases import Phases
-from mild_runtime.forecast.features import WINDOW
+from mild_runtime.forecast.features import Array
 from mild_runtime.forecast.outlook import MEMORY_STEPS, Outlook
 from mild_runtime.intents.config import Config
 from mild_runtime.learning.backfill import backfill
 from mild_runtime.learning.recorder import Recorder, kpi_series
-from mild_runtime.store.history import History
+from mild_runtime.store.history import BLOCK, History
 
 if TYPE_CHECKING:
     from mild_runtime.assurance import Assurance
@@ -20,7 +21,7 @@ LOG = logging.getLogger(__name__)
 
 _DRIFT_MEMORY_S = 3 * 86_400
 _MOST_DRIFT_VALUES = 2_000_000
-_VALUES_AT_ONCE = 250_000
+_VALUES_AT_ONCE = 30_000
 """Between two chances for other tasks to run."""
 _RETRY_S = 300
 
@@ -74,27 +75,30 @@ class WarmUp:
         part = config.model_copy(update={"intents": own})
         bundle = assurance.settings.bundle if len(intents) == len(config.intents) else None
         outlook, phases = Outlook(part, bundle), Phases(part)
-        at = max(self._present() - steps, round(earliest / config.step))
-        forecast_from = self._present() - MEMORY_STEPS
-        while (left := self._present() - at) > 0:
-            columns = objectives if at < forecast_from else outlook.columns
-            size = max(_VALUES_AT_ONCE // len(columns), WINDOW)
-            if at < forecast_from:
-                size = min(size, forecast_from - at)
-            elif left > 2 * WINDOW:
-                size = min(size, left - 2 * WINDOW)
-            span = range(at, at + min(size, left))
-            values = self._recorder.read(list(map(kpi_series, columns)), span)
-            phases.prime(columns, values, span[-1] * config.step)
-            if at >= forecast_from and config.forecast:
-                (outlook.prime if left > 2 * WINDOW else outlook.replay)(values)
-            at = span.stop
-            assurance.scheduler.sleep(0)
+        groups, forecast_from = assurance.situation().relations.groups, self._present() - MEMORY_STEPS
+        first = max(self._present() - steps, round(earliest / config.step))
+        for span, values in self._pieces(objectives, first, forecast_from if config.forecast else None):
+            phases.prime(objectives, values, span[-1] * config.step)
+        for span, values in (
+            self._pieces(outlook.columns, max(first, forecast_from)) if config.forecast else ()
+        ):
+            phases.prime(outlook.columns, values, span[-1] * config.step)
+            outlook.replay(values, groups)
         with assurance.fabric.lock:
             assurance.drift.inherit(phases)
             if assurance.assessment.outlook:
                 assurance.assessment.outlook.inherit(outlook)
-        LOG.info("%d intents are warmed up from the history", len(own))
+        LOG.info("warmed up from the history: %d of %d intents", len(own), len(config.intents))
+
+    def _pieces(self, columns: list[str], at: int, stop: int | None = None) -> Iterator[tuple[range, Array]]:
+        """The history from a step on; by default up to the present, which moves on meanwhile."""
+        series, size = list(map(kpi_series, columns)), max(_VALUES_AT_ONCE // len(columns), 1)
+        while span := range(at, min(at + max(size, BLOCK), self._present() if stop is None else stop)):
+            values = self._recorder.read(series, span)
+            for row in range(0, len(span), size):
+                yield span[row : row + size], values[row : row + size]
+                self._assurance.scheduler.sleep(0)
+            at = span.stop
 
     def _present(self) -> int:
         return self._recorder.before(self._assurance.scheduler.now(), 0).stop

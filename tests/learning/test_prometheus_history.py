@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -70,3 +71,23 @@ def test_a_range_is_scored_and_saved_as_a_table_that_scores_the_same(past, tmp_p
     card = json.loads(scorecard("--config", config, "--since", "2h", "--save", table, "--json"))
     assert [card["model"][count] for count in ("warned", "missed", "false")] == [1, 1, 1]
     assert json.loads(scorecard(table, "--config", config, "--json"))["intents"] == card["intents"]
+
+
+def test_a_prometheus_that_hangs_is_soon_left_alone_and_asked_again_later(monkeypatch):
+    monkeypatch.setattr(backfill, "TIMEOUT_S", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        kpis = KPIS | {f"k{n}": {"promql": f"k{n}"} for n in range(9)}
+        site = Site(prometheus=f"http://127.0.0.1:{mute.getsockname()[1]}", kpis=kpis)
+        mute.setblocking(False)
+
+        def requests_made():
+            count = 0
+            with suppress(BlockingIOError):
+                while mute.accept()[0].close() is None:
+                    count += 1
+            return count
+
+        site.run(10)
+        assert requests_made() == 2
+        site.run(60)
+        assert requests_made() == 2
