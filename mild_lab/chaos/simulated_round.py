@@ -171,7 +171,7 @@ class Round:
         forwarding = "external" if mode == "observe" else "managed"
         config["network"] = {"forwarding": forwarding, "file": str(locate("edge_cloud", "topology"))}
         config |= {"mode": mode, "model": str(self.model), "prometheus": self.prometheus}
-        config["learning"] = {"backfill": "0s"}
+        config["learning"] = {"backfill": "0s", "retention": "10min"}
         self.config_file.write_text(yaml.safe_dump(config, sort_keys=False))
 
     def _add_their_rules(self) -> None:
