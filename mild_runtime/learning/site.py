@@ -1,8 +1,11 @@
 """All that the controller learns on site, behind one object."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from sqlalchemy.exc import SQLAlchemyError
 
 from mild_runtime.forecast.forecaster import Forecast
 from mild_runtime.intents.compliance import State
@@ -24,6 +27,8 @@ from mild_runtime.telemetry.sample import Sample
 
 if TYPE_CHECKING:
     from mild_runtime.assurance import Assurance
+
+LOG = logging.getLogger(__name__)
 
 EPISODES_KEPT_S = 400 * 86_400
 _TEND_S = 1.0
@@ -78,8 +83,11 @@ class Learning:
 
     def close(self) -> None:
         self.retraining.close()
-        self.recorder.flush()
-        self.journal.flush()
+        try:
+            self.recorder.flush()
+            self.journal.flush()
+        except SQLAlchemyError as error:
+            LOG.error("the latest steps of history are lost: %s", getattr(error, "orig", error))
 
     def _margin(self, name: str, sample: Sample) -> float:
         config = self._assurance.config

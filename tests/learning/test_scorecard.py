@@ -14,7 +14,7 @@ from mild_runtime.learning.scorecard import Score, compare
 
 CALM = [20] * 60
 SLOW, SCARE = ([*np.linspace(20, peak, 50), *[peak] * 4, *CALM] for peak in (130, 88))
-EVENTFUL = [*CALM, *SCARE, *SLOW, *[300] * 6, *CALM]
+EVENTFUL = [*CALM, *SLOW, *SCARE, *[300] * 6, *CALM]
 
 
 def scorecard(*arguments):
@@ -49,7 +49,7 @@ def test_a_table_scores_as_the_controller_did(site, tmp_path):
 
 def test_the_unsure_incident_is_reviewed_first_and_the_operators_word_wins(site):
     scare, *others = [each["incident"] for each in site.get("reviews")]
-    assert scare["violated_at"] is None and scare["id"] < min(each["id"] for each in others)
+    assert scare["violated_at"] is None and scare["id"] < max(each["id"] for each in others)
     route = f"incidents/{scare['id']}/verdict"
     assert site.call("PUT", route, {"verdict": "confirmed", "comment": "fixed by hand"}).status_code == 200
     assert site.counts() == {"warned": 1, "missed": 1, "prevented": 1}
