@@ -1,7 +1,6 @@
 """`mild bench fleet` and `mild bench reroutes`: the controller's own speed."""
 
 import json
-import math
 from dataclasses import asdict
 from itertools import product
 from pathlib import Path
@@ -38,7 +37,7 @@ def fleet(
     With no size given: rings of 10, 100 and 1,000 switches, and fat trees of 20, 125 and 500.
     """
     from mild_lab.speed.contenders import FAUCET, install_gauge
-    from mild_lab.speed.managing import STEP_S, manage
+    from mild_lab.speed.managing import manage
     from mild_lab.speed.watching import watch
 
     if not switches and not pods:
@@ -55,7 +54,7 @@ def fleet(
         results["watching"].append(_rounded(watch(program, size, ports, seconds, environment)))
     for size in pods or ():
         typer.echo(f"mild manages a fat tree of {size} pods", err=True)
-        results["managing"].append(_rounded(manage(size, math.ceil(seconds / STEP_S), failures)))
+        results["managing"].append(_rounded(manage(size, seconds, failures)))
     if as_json:
         print(json.dumps(results))
         return

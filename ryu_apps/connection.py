@@ -28,18 +28,34 @@ LOG = logging.getLogger(__name__)
 PACKET_INS_A_PORT, PACKET_IN_BURST = 200, 5000
 UNASKED_A_SECOND, UNASKED_BURST = 500, 5000
 # As shares of one unasked message.
-_SHED_PACKET, _SHARED_PACKET, _EACH_BYTE = 0.01, 0.1, 1 / 20_000
+_OWN_PACKET, _FOR_RYU, _EACH_BYTE = 0.01, 0.1, 1 / 20_000
 _READ_BYTES = 32_768
 _MESSAGES_A_TURN = 16
 _MAX_AWAITED = 4096
-_MAX_PORT_LIST_BYTES = 2 * MAX_PORTS_A_SWITCH * ofp.OFP_PORT_SIZE
+_MAX_PORTS = MAX_PORTS_A_SWITCH + 1  # With LOCAL.
+_TOO_MANY_PORTS = f"it has over {MAX_PORTS_A_SWITCH} ports"
 _NEWEST_VERSION = 6
 _REPLY_TO = {
     ofp.OFPT_FEATURES_REQUEST: ofp.OFPT_FEATURES_REPLY,
     ofp.OFPT_MULTIPART_REQUEST: ofp.OFPT_MULTIPART_REPLY,
     ofp.OFPT_QUEUE_GET_CONFIG_REQUEST: ofp.OFPT_QUEUE_GET_CONFIG_REPLY,
 }
-_ONLY_WHEN_ASKED = frozenset(_REPLY_TO.values())
+# All else that a switch may send. Ryu would also parse the messages that only a controller sends.
+_SAFE_UNASKED = frozenset(
+    (
+        ofp.OFPT_HELLO,
+        ofp.OFPT_ERROR,
+        ofp.OFPT_ECHO_REQUEST,
+        ofp.OFPT_ECHO_REPLY,
+        ofp.OFPT_EXPERIMENTER,
+        ofp.OFPT_GET_CONFIG_REPLY,
+        ofp.OFPT_FLOW_REMOVED,
+        ofp.OFPT_PORT_STATUS,
+        ofp.OFPT_BARRIER_REPLY,
+        ofp.OFPT_ROLE_REPLY,
+        ofp.OFPT_GET_ASYNC_REPLY,
+    )
+)
 _PORT_LIST = ofp.OFPMP_PORT_DESC.to_bytes(2)
 
 
@@ -54,8 +70,8 @@ def guard_connections(others_want_packets: Callable[[], bool]) -> None:
 
 def _parse(datapath: Any, version: int, kind: int, *rest: Any) -> Any:
     """Ryu would log a traceback and every byte of each message that it cannot read."""
-    if len(getattr(datapath, "ports", None) or ()) > MAX_PORTS_A_SWITCH + 1:
-        return datapath.socket.hang_up(f"it has over {MAX_PORTS_A_SWITCH} ports")
+    if len(getattr(datapath, "ports", None) or ()) > _MAX_PORTS:
+        return datapath.socket.hang_up(_TOO_MANY_PORTS)
     try:
         return ofproto_v1_3_parser.msg_parser(datapath, version, kind, *rest)
     except Exception:  # Its parsers raise whatever a malformed field leads to.
@@ -90,7 +106,7 @@ class Connection:
         self._for_ryu: list[bytes] = []
         self._awaited: dict[int, tuple[int, bytes]] = {}
         """By xid, the type and the kind of dump that Ryu or another app has asked for."""
-        self._port_list_bytes = 0
+        self._ports_listed = 0
         self._unasked = _Allowance(UNASKED_A_SECOND, UNASKED_BURST)
         self._of_ports: dict[tuple[int, bool], _Allowance] = defaultdict(_Allowance)
         self._complaints: set[str] = set()
@@ -160,7 +176,7 @@ class Connection:
             start += length
             if kind == ofp.OFPT_PACKET_IN:
                 shared = not self._is_our_packet(message) and self._others_want_packets()
-                self._unasked.left -= (_SHARED_PACKET if shared else _SHED_PACKET) + length * _EACH_BYTE
+                self._unasked.left -= (_FOR_RYU if shared else _OWN_PACKET) + length * _EACH_BYTE
                 if shared:
                     yield message
             elif not self.take_reply(kind, xid, message) and self._is_expected(kind, xid, message):
@@ -173,7 +189,7 @@ class Connection:
         port, frame, cookie = packet
         if not self.take_packet:
             return cookie & COOKIE_MASK == COOKIE
-        if len(self._of_ports) > 2 * MAX_PORTS_A_SWITCH + 4:
+        if len(self._of_ports) > 2 * _MAX_PORTS + 2:
             self._of_ports.clear()
         # Probes are counted apart, since a storm must not hide the loop that feeds it.
         allowance = self._of_ports[port, is_probe(frame)]
@@ -189,12 +205,13 @@ class Connection:
         dump = message[8:10] if kind == ofp.OFPT_MULTIPART_REPLY else b""
         if self._awaited.get(xid) != (kind, dump):
             self._unasked.left -= 1 + len(message) * _EACH_BYTE
-            return kind not in _ONLY_WHEN_ASKED
-        more = dump and len(message) > 11 and message[11] & ofp.OFPMPF_REPLY_MORE
-        if not more:
-            del self._awaited[xid]
+            return kind in _SAFE_UNASKED
+        self._unasked.left -= _FOR_RYU
         if dump == _PORT_LIST:
-            self._port_list_bytes = self._port_list_bytes + len(message) if more else 0
-            if self._port_list_bytes > _MAX_PORT_LIST_BYTES:
-                raise Malformed("its list of ports does not end")
+            self._ports_listed += len(message) // ofp.OFP_PORT_SIZE
+            if self._ports_listed > _MAX_PORTS:
+                raise Malformed(_TOO_MANY_PORTS)
+        if not (dump and len(message) > 11 and message[11] & ofp.OFPMPF_REPLY_MORE):
+            del self._awaited[xid]
+            self._ports_listed = 0
         return True

@@ -37,6 +37,10 @@ class _OsKenAsRyu(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         sys.modules[module.__name__] = real
 
 
+def name_os_ken_ryu() -> None:
+    sys.meta_path.insert(0, _OsKenAsRyu())
+
+
 def main() -> None:
     # Eventlet announces its own retirement on import; the thread hub is not yet a usable successor.
     warnings.filterwarnings("ignore", r"\s*Eventlet is deprecated")
@@ -77,7 +81,7 @@ def _run_os_ken() -> None:
     import eventlet
 
     eventlet.monkey_patch()
-    sys.meta_path.insert(0, _OsKenAsRyu())
+    name_os_ken_ryu()
     from ryu import cfg, log, utils
     from ryu.base.app_manager import AppManager
     from ryu.lib import hub
@@ -116,6 +120,7 @@ def _run_os_ken() -> None:
             f"cannot load an app: {error}. Ryu's sample apps are not installed; give a file.", file=sys.stderr
         )
         sys.exit(2)
+    gc.freeze()  # What the imports made is never garbage.
     try:
         hub.joinall(manager.instantiate_apps(**manager.create_contexts()))
     except KeyboardInterrupt:

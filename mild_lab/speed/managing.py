@@ -1,6 +1,7 @@
 """What it costs to discover a fat tree, forward over it, assess its intents and repair them."""
 
 import asyncio
+import math
 import random
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +14,10 @@ from mild_lab.speed import contenders
 from mild_lab.speed.contenders import Contender
 from mild_lab.speed.fleet import Fleet
 from mild_lab.speed.shapes import fat_tree, paired_intents
+from mild_lab.waiting import wait_for
 from mild_runtime.network.description import Endpoint
-from mild_runtime.network.rules import Kind, SetFlow
+from mild_runtime.network.rules import Change, Kind, SetFlow
 
-STEP_S = 5
 _QUIET_S = 2.0
 _Pair = tuple[str, str]
 
@@ -53,7 +54,7 @@ class _Repair(NamedTuple):
     bridged: int
 
 
-def manage(pods: int, steps: int, failures: int) -> Managing:
+def manage(pods: int, seconds: int, failures: int, step_s: int = 5) -> Managing:
     """The controller is told the intents, and nothing of the network."""
     network, chance = fat_tree(pods), random.Random(pods)
     intents, fleet = paired_intents(network, chance), Fleet(network)
@@ -61,13 +62,15 @@ def manage(pods: int, steps: int, failures: int) -> Managing:
     pairs = [(named[each["traffic"]["from"]], named[each["traffic"]["to"]]) for each in intents.values()]
     with (
         TemporaryDirectory() as folder,
-        contenders.mild(Path(folder), {"step": f"{STEP_S}s", "intents": intents}) as contender,
+        contenders.mild(Path(folder), {"step": f"{step_s}s", "intents": intents}) as contender,
     ):
-        return asyncio.run(_manage(fleet, contender, pairs, steps, failures, chance))
+        return asyncio.run(
+            _manage(fleet, contender, pairs, math.ceil(seconds / step_s) * step_s, failures, chance)
+        )
 
 
 async def _manage(
-    fleet: Fleet, contender: Contender, pairs: list[_Pair], steps: int, failures: int, chance: random.Random
+    fleet: Fleet, contender: Contender, pairs: list[_Pair], seconds: int, failures: int, chance: random.Random
 ) -> Managing:
     async with fleet.connected(contender):
         discovered_s = await fleet.until(fleet.is_discovered, "discovery")
@@ -77,11 +80,16 @@ async def _manage(
         forwarding_s = await fleet.until_quiet(_QUIET_S)
         rules = sum(len(tables.flows) for tables in fleet.network.tables.values())
         # Until links have had enough probes their figures are unknown, which is cheaper to assess.
-        while (await asyncio.to_thread(contender.scrape)).count('.path_loss"') < len(pairs):
-            await fleet.until(lambda until=fleet.age + STEP_S: fleet.age > until, "probing")  # type: ignore[misc]
+        await asyncio.to_thread(
+            wait_for,
+            lambda: contender.scrape().count('.path_loss"') == len(pairs),
+            "probes",
+            600,
+            1 + len(pairs) / 200,
+        )
         before = await asyncio.to_thread(contender.totals)
         started, cpu_s = fleet.age, contender.cpu_s()
-        await asyncio.sleep(steps * STEP_S)
+        await asyncio.sleep(seconds)
         share = (contender.cpu_s() - cpu_s) / (fleet.age - started)
         gained = {
             name: value - before.get(name, 0)
@@ -117,7 +125,7 @@ async def _fail_a_link(fleet: Fleet, pairs: list[_Pair], chance: random.Random) 
     bridged = sum(_arrives(fleet, pair) for pair in cut)
     network.set_up(end, True)
     await asyncio.sleep(chance.uniform(0.2, 1))
-    log, failed_at = [], fleet.age  # type: ignore[var-annotated]
+    log, failed_at = list[tuple[float, int, Change]](), fleet.age
     network.log = log
     fleet.set_up(end, False)
     await fleet.until(lambda: log and all(_path(fleet, pair) is not None for pair in cut), "a repair")
@@ -139,7 +147,7 @@ async def _fail_a_link(fleet: Fleet, pairs: list[_Pair], chance: random.Random) 
 def _path(fleet: Fleet, pair: _Pair) -> list[Endpoint] | None:
     """The live links that the destination's rules lead over, or None if they do not arrive."""
     network, key = fleet.network, fleet.key_of(pair[1])
-    dpid, hops = network.places[pair[0]].dpid, []  # type: ignore[var-annotated]
+    dpid, hops = network.places[pair[0]].dpid, list[Endpoint]()
     while (flow := network.tables[dpid].flows.get(key)) and flow.output:
         hop = Endpoint(dpid, flow.output)
         if hop not in network.far_end or hop in network.down or hop in hops:

@@ -68,10 +68,10 @@ async def _watch(fleet: Fleet, contender: Contender, seconds: int) -> Watching:
             (fleet.polls - polls) / len(fleet.switches),
         )
         after = await asyncio.to_thread(contender.totals) if ours else {}
-        scrapes = []
-        for _ in range(3 if contender.url else 0):
+        scrapes: list[float] = []
+        for _ in range(min(seconds, 3) if contender.url else 0):
+            await asyncio.sleep(2.3 if scrapes else 0)  # Fresh counters, so that no answer is a cached one.
             scrapes.append(_scrape_cpu_ms(contender))
-            await asyncio.sleep(2.3)
     return Watching(
         contender.name,
         len(fleet.switches),

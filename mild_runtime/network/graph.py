@@ -35,7 +35,7 @@ class LinkState(StrEnum):
     DOWN = "down"
 
 
-@dataclass
+@dataclass(slots=True)
 class Port:
     name: str
     up: bool

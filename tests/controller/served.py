@@ -7,10 +7,10 @@ import subprocess
 
 import requests
 from controller.networks import APP
-from controller.test_odd_peers import free_port
 from controller.test_tls import certify
 
 from mild_lab.machine.namespace import search_path
+from mild_lab.speed.contenders import free_port
 from mild_lab.waiting import wait_for
 
 
