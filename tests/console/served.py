@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import yaml
 from werkzeug.serving import WSGIRequestHandler, make_server
@@ -34,9 +35,9 @@ class Served:
         config["network"]["file"] = str(topology)
         (folder / "mild.yaml").write_text(yaml.safe_dump(config))
         self.world = World(load_layout(topology), seed=7)
-        self.simulation = Simulation(self.world, load_settings(folder / "mild.yaml"))
-        # A database in memory is seen by one thread only.
-        self.simulation.start_controller(Store(f"sqlite:///{folder / 'state.db'}"))
+        # A database in memory would be seen by one thread only.
+        with patch("mild_lab.sim.simulation.Store", lambda _: Store(f"sqlite:///{folder / 'state.db'}")):
+            self.simulation = Simulation(self.world, load_settings(folder / "mild.yaml"))
         self.requests = []
         self._turn, self._streams = threading.RLock(), threading.local()
         self._pass_time, self.simulation.clock.sleep = self.simulation.clock.sleep, self._sleep

@@ -23,6 +23,9 @@ def test_an_intent_is_previewed_created_changed_suspended_and_deleted(site, visi
     spec = site.get(f"{path}/spec")
     assert (spec["objective"], spec["traffic"]["tcp_port"]) == ("path_loss < 1", 443)
 
+    page.get_by_text("Its rules on the switches").click()
+    expect(card(page, "Path").locator("pre")).to_contain_text(site.get(f"{path}/rules")[0]["rule"])
+
     press(page, "Change")
     answer(page, "Preview", objective="path_loss < 2")
     site.call("PUT", path, spec | {"depends_on": ["api"]})

@@ -2,6 +2,7 @@
 
 import { forgetUnused } from "./core/data.js";
 import { h, mount, redraw } from "./core/dom.js";
+import { allIntents } from "./core/intents.js";
 import { live, reconnect, stayConnected } from "./core/live.js";
 import { route } from "./core/route.js";
 import { session, takeTokenFromLink, token } from "./core/session.js";
@@ -57,5 +58,7 @@ setInterval(() => {
 }, 1000);
 
 takeTokenFromLink();
+// Asked for beside the session rather than after it, which saves the first page a round trip.
+if (token() && route().path === "") allIntents();
 mount(document.getElementById("app"), view);
 stayConnected();

@@ -44,6 +44,7 @@ export function timeRange(range) {
   return `${most.endsWith(unit) ? amount : least} to ${most}`;
 }
 
+export const naturally = new Intl.Collator("en", { numeric: true }).compare;
 export const clock = (seconds, precision = "second") => formats[precision].format(seconds * 1000);
 export const count = (amount, one, many = `${one}s`) => `${whole.format(amount)} ${amount === 1 ? one : many}`;
 export const words = (name) => name.replaceAll("_", " ");

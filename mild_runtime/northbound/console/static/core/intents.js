@@ -3,6 +3,7 @@
 import { call } from "./api.js";
 import { list, read } from "./data.js";
 import { redraw } from "./dom.js";
+import { naturally } from "./format.js";
 import { dataAge, eachStep, isStale, live, now, seconds } from "./live.js";
 import { intentPath, withQuery } from "./route.js";
 
@@ -23,9 +24,9 @@ export function current(intent) {
 /** The worst first. The order changes only with a state, so that rows stay under the pointer. */
 export function allIntents() {
   const rank = (intent) => WORST_FIRST.indexOf(standing(intent));
-  return list("intents?limit=10000", { every: 20 })
-    ?.map(current)
-    .sort((a, b) => rank(a) - rank(b));
+  // Sorted in place, so that the next time it is in order already.
+  const byName = list("intents?limit=10000", { every: 20 })?.sort((a, b) => naturally(a.name, b.name));
+  return byName?.map(current).sort((a, b) => rank(a) - rank(b));
 }
 
 export const readConfig = () => read("config", { every: 20 });

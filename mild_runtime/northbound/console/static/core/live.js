@@ -10,11 +10,12 @@ const SILENCE_MS = 35_000; // The controller says something at least every 15 s.
 const HIDDEN_POLL_MS = 20_000;
 const OUTDATED_BY = {
   intent: ["intents", "audit"],
-  incident: ["incidents", "intents", "review"],
+  incident: ["incidents", "intents", "review", "scorecard"],
   remediation: ["remediations", "intents", "topology", "audit"],
 };
 
-export const live = { status: null, intents: new Map(), lost: false, afterStep: [] };
+/** `lost` says why there is no connection. */
+export const live = { status: null, intents: new Map(), lost: null, afterStep: [] };
 let clockOffset = 0;
 let connection = null;
 let wake = () => {};
@@ -22,14 +23,14 @@ let wake = () => {};
 export const seconds = (time) => Date.parse(time) / 1000;
 export const now = () => Date.now() / 1000 + clockOffset;
 export const dataAge = () => now() - seconds(live.status.sampled_at);
-export const isStale = () => live.lost || dataAge() > 3 * live.status.step_s + 10;
+export const isStale = () => Boolean(live.lost) || dataAge() > 3 * live.status.step_s + 10;
 
 /** How often to fetch what changes at every step, but not more often than `least` seconds. */
 export const eachStep = (least) => Math.max(least, live.status.step_s);
 
 function setStatus(status) {
   clockOffset = seconds(status.time) - Date.now() / 1000;
-  Object.assign(live, { status, lost: false });
+  Object.assign(live, { status, lost: null });
   redraw();
 }
 
@@ -92,8 +93,8 @@ export async function stayConnected() {
     try {
       if (token()) await fetchStatus();
       if (token() && !hidden) await listen();
-    } catch {
-      live.lost = Boolean(token());
+    } catch (problem) {
+      live.lost = token() && (problem.status ? problem.message : "The controller does not answer");
     }
     // The last step's figures would otherwise hide newer ones from the list of intents.
     live.intents = new Map();

@@ -2,10 +2,10 @@
 
 import { list, read, write } from "../core/data.js";
 import { h } from "../core/dom.js";
-import { count, duration, NONE, number, percent, timeRange, words } from "../core/format.js";
+import { duration, NONE, number, percent, timeRange, words } from "../core/format.js";
 import { current, dataAgeOf, readHistory, standing } from "../core/intents.js";
 import { eachStep, live, now } from "../core/live.js";
-import { intentPath, parameter, to, withQuery } from "../core/route.js";
+import { filter, intentPath, parameter, to, withQuery } from "../core/route.js";
 import { may } from "../core/session.js";
 import { ask, field, input } from "../parts/dialog.js";
 import { forecastCharts, valueChart } from "../parts/intent-charts.js";
@@ -13,7 +13,7 @@ import { editIntent } from "../parts/intent-form.js";
 import { around, map, readTopology } from "../parts/map.js";
 import { choice } from "../parts/paging.js";
 import { planButton } from "../parts/plan.js";
-import { badge, button, card, empty, facts, heading, intentLinks, link, loading, moment, notFound, rules, table } from "../parts/widgets.js";
+import { badge, button, card, empty, facts, heading, intentLinks, link, loading, moment, notFound, table } from "../parts/widgets.js";
 import { INCIDENT_COLUMNS } from "./incidents.js";
 import { silenceButton } from "./silences.js";
 
@@ -72,17 +72,25 @@ function historyCard(intent) {
   );
 }
 
+/** On a large network they take the controller a while to find, so they are read only when asked for. */
+function ownRules(name) {
+  const wanted = Boolean(parameter("rules"));
+  const found = wanted && list(`${intentPath(name)}/rules`);
+  const text = found ? found.map((each) => `${each.switch}: ${each.rule}`).join("\n") || "It has none of its own." : "Loading…";
+  const ontoggle = (event) => filter({ rules: event.target.open ? "shown" : "" });
+  return h("details.rules", { open: wanted, ontoggle }, h("summary", "Its rules on the switches"), h("pre", { tabindex: 0 }, text));
+}
+
 function pathCard({ name, paths, links }) {
   const aside = paths.length > 0 && link("map", "On the map", { intent: name });
   if (!paths.length) return card("Path", {}, empty("No path is known", "It declares no traffic, or its hosts have not been seen yet."));
   const topology = readTopology();
-  const own = (list(`${intentPath(name)}/rules`) ?? []).map((each) => `${each.switch}: ${each.rule}`);
   return card(
     "Path",
     { aside },
     topology && map(around(topology, paths.flat()), { paths: paths.map((names) => ["suggested", names]), height: 220 }),
     links.length > 0 && h("p.muted", "Over ", links.slice(0, 20).map((each, index) => [index ? ", " : "", link("map", each, { link: each })])),
-    rules(`${count(own.length, "rule")} on the switches`, own),
+    ownRules(name),
   );
 }
 

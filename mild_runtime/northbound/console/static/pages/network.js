@@ -1,11 +1,11 @@
 // The map, with the facts of whatever is picked on it, and every link as a table.
 
 import { h } from "../core/dom.js";
-import { count, NONE, number, rate, words } from "../core/format.js";
+import { count, naturally, NONE, number, rate, words } from "../core/format.js";
 import { allIntents } from "../core/intents.js";
 import { filter, parameter } from "../core/route.js";
 import { select } from "../parts/dialog.js";
-import { linkLoad, linkState, map, mapLegend, readTopology, switchState, zoomButtons } from "../parts/map.js";
+import { isTroubled, linkState, map, mapLegend, readTopology, switchState, worst, zoomButtons } from "../parts/map.js";
 import { paged, searchBox } from "../parts/paging.js";
 import { planButton } from "../parts/plan.js";
 import { actions, badge, card, empty, facts, heading, intentLink, intentLinks, link, loading, meter, muted, table, tone } from "../parts/widgets.js";
@@ -16,12 +16,7 @@ const SEVERITY = ["bad", "warn", "info", "plain", "good"];
 
 const toLink = (each) => link("map", each.name, { link: each.name });
 const toSwitch = (name) => link("map", name, { switch: name });
-const isTroubled = (each) => ["bad", "warn"].includes(tone(linkState(each)));
-
-function worst(each, field) {
-  const values = each.health.map((hop) => hop[field]).filter((value) => value != null);
-  return values.length ? Math.max(...values) : null;
-}
+const linkLoad = (each) => worst(each, "load_percent");
 
 function linkCard(picked, intents) {
   const direction = (hop, side) =>
@@ -60,12 +55,13 @@ function switchCard(picked, { links, hosts }, intents) {
 }
 
 function intentCard({ name, paths, links: names }, { links }) {
+  const along = ({ switches: [a, b] }) => paths.flat().indexOf(a) + paths.flat().indexOf(b);
   const row = (each) => h("div", toLink(each), h("span"), badge(linkState(each)));
   return card(
     "Path",
     { aside: intentLink(name) },
     paths.length ? paths.map((path) => h("p", path.join(" → "))) : muted("No path is known for it."),
-    h("div.standings", links.filter((each) => names.includes(each.name)).map(row)),
+    h("div.standings", links.filter((each) => names.includes(each.name)).sort((a, b) => along(a) - along(b)).map(row)),
   );
 }
 
@@ -110,7 +106,7 @@ export function network() {
   }
   const named = (kind, all) => all.find((each) => each.name === parameter(kind));
   const [pickedLink, pickedSwitch, pickedIntent] = [named("link", links), named("switch", switches), named("intent", intents)];
-  const options = [["", "Show an intent's path"], ...intents.map(({ name }) => name).sort().map((name) => [name, name])];
+  const options = [["", "Show an intent's path"], ...intents.map(({ name }) => name).sort(naturally).map((name) => [name, name])];
   const onchange = (event) => filter({ intent: event.target.value, link: "", switch: "" });
   const picker = select("intent", options, parameter("intent"), { onchange, "aria-label": "Intent", value: pickedIntent?.name ?? "" });
   const paths = (pickedIntent?.paths ?? []).map((names) => ["suggested", names]);

@@ -10,7 +10,7 @@ import { may } from "../core/session.js";
 import { activity } from "../parts/activity.js";
 import { sparkline } from "../parts/chart.js";
 import { editIntent } from "../parts/intent-form.js";
-import { map, readTopology } from "../parts/map.js";
+import { isTroubled, map, readTopology } from "../parts/map.js";
 import { paged, searchBox } from "../parts/paging.js";
 import { ago, badge, button, card, empty, heading, intentLink, link, meter, muted, notice, table, tone } from "../parts/widgets.js";
 
@@ -110,8 +110,8 @@ const COLUMNS = [
   ["Data age", (each) => muted(duration(dataAgeOf(each))), "number"],
 ];
 
-function intentsCard() {
-  const [all, part, state] = [allIntents(), parameter("q").trim().toLowerCase(), parameter("state")];
+function intentsCard(all) {
+  const [part, state] = [parameter("q").trim().toLowerCase(), parameter("state")];
   if (all?.length === 0) {
     const example = "intents:\n  web:\n    objective: path_delay < 50\n    traffic: {from: 10.0.0.1, to: 10.0.0.2}";
     const help = ["An intent is an objective on a KPI, and the traffic that it depends on. Add one with New intent, or in the file that ", h("code", "MILD_CONFIG"), " names:"];
@@ -130,8 +130,11 @@ function networkCard() {
 
 export function overview() {
   const { intents, switches, remediations_in_force: inForce } = live.status;
+  const all = allIntents();
+  const troubled = all && readTopology(30)?.links.filter(isTroubled).length;
   const subtitle = [
     `Measured every ${duration(live.status.step_s)}`,
+    troubled > 0 && [" · ", link("map", `${count(troubled, "link")} in trouble`)],
     inForce > 0 && [" · ", link("remediations", `${count(inForce, "remediation")} in force`, { state: "applied" })],
   ];
   return [
@@ -139,7 +142,7 @@ export function overview() {
     tiles(live.status),
     calls(),
     findings(),
-    intentsCard(),
+    intentsCard(all),
     h(
       "div.columns",
       switches.total > 0 && switches.total <= SMALL_NETWORK && networkCard(),

@@ -1,13 +1,15 @@
 // Before there is a session. The address is left alone, so a link's page follows signing in.
 
 import { h } from "../core/dom.js";
+import { capital, sentence } from "../core/format.js";
 import { live, reconnect } from "../core/live.js";
 import { keepToken, session } from "../core/session.js";
 import { field, input } from "../parts/dialog.js";
+import { logo } from "../parts/icons.js";
 import { loading, notice } from "../parts/widgets.js";
 
 const gate = (key, ...content) =>
-  h("main.gate", { key }, h("div.card", h("img", { src: "console/icon.svg", alt: "" }), h("h1", "MILD Assurance"), content));
+  h("main.gate", { key }, h("div.card", logo(), h("h1", "MILD Assurance"), content));
 
 export function signIn() {
   const onsubmit = (event) => {
@@ -31,4 +33,4 @@ export function signIn() {
 }
 
 export const connecting = () =>
-  live.lost ? gate("lost", notice("bad", "The controller does not answer. This page keeps trying.")) : h("main", { key: "wait" }, loading());
+  live.lost ? gate("lost", notice("bad", `${capital(sentence(live.lost))} This page keeps trying.`)) : h("main", { key: "wait" }, loading());

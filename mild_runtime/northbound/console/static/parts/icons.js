@@ -17,4 +17,5 @@ const PATHS = {
   leave: "M8 3.5H3.5v13H8M8 10h9.5M14 6.5l3.5 3.5-3.5 3.5",
 };
 
+export const logo = () => h("img", { src: new URL("../icon.svg", import.meta.url).href, alt: "" });
 export const icon = (name) => h("svg.icon", { viewBox: "0 0 20 20", "aria-hidden": "true" }, h("path", { d: PATHS[name] }));

@@ -9,21 +9,24 @@ import { layout } from "./layout.js";
 import { button, tone } from "./widgets.js";
 
 const ROOMY_PX = 70; // With this much room for each switch, names and loads are written out.
+const DENSE_LABELS = 10;
 const WORST_FIRST = ["down", "lossy", "congested", "slow", "unknown", "healthy"];
 const view = { zoom: 1, x: 0.5, y: 0.5 };
 
-export const readTopology = () => read("topology", { every: eachStep(3) });
+export const readTopology = (leastGap = 3) => read("topology", { every: eachStep(leastGap) });
 
 export function linkState(link) {
   if (link.state !== "up") return link.state;
   return WORST_FIRST.find((condition) => link.health.some((hop) => hop.condition === condition));
 }
 
+export const isTroubled = (link) => ["warn", "bad"].includes(tone(linkState(link)));
 export const switchState = (each) => (!each.connected ? "disconnected" : each.in_sync ? "connected" : "out_of_sync");
 
-export function linkLoad(link) {
-  const loads = link.health.map((hop) => hop.load_percent).filter((load) => load != null);
-  return loads.length ? Math.max(...loads) : null;
+/** The higher of a link's two directions. */
+export function worst(link, field) {
+  const values = link.health.map((hop) => hop[field]).filter((value) => value != null);
+  return values.length ? Math.max(...values) : null;
 }
 
 /** On a large network, only these switches and the links between them. */
@@ -40,29 +43,33 @@ export function around(topology, names) {
 
 function drawLinks(links, at, roomy, marked) {
   const bundles = Map.groupBy(links, (link) => JSON.stringify(link.switches));
+  let labelsLeft = DENSE_LABELS;
   const draw = (link, index, { length }) => {
     const [[x1, y1], [x2, y2]] = link.switches.map(at);
     const bend = (18 * (index - (length - 1) / 2)) / (Math.hypot(x2 - x1, y2 - y1) || 1);
     const [x, y] = [(x1 + x2) / 2 - (y2 - y1) * bend, (y1 + y2) / 2 + (x2 - x1) * bend];
-    const [state, load] = [linkState(link), linkLoad(link)];
+    const [state, load] = [linkState(link), worst(link, "load_percent")];
     const halves = [`M${x1} ${y1}L${x} ${y}`, `M${x2} ${y2}L${x} ${y}`];
     const half = (d, side) => h("path.hop", { d, class: tone(link.state === "up" ? link.health[side].condition : state) });
-    const troubled = ["warn", "bad"].includes(tone(state));
+    const troubled = isTroubled(link);
     const label = [troubled && words(state), load !== null && state !== "down" && number(Math.round(load), "%")].filter(Boolean).join(" ");
     const width = 7 * label.length + 12;
-    return h(
+    const middle = roomy ? y : y - 22; // A short link would be hidden by its own label.
+    const target = { key: link.name, href: to("map", { link: link.name }), tabindex: -1 };
+    const line = h(
       "a.link",
-      { key: link.name, href: to("map", { link: link.name }), tabindex: -1, class: link.name === marked && "marked" },
+      { ...target, class: link.name === marked && "marked" },
       h("title", `${link.name}: ${words(state)}`),
       h("path.reach", { d: halves.join("") }),
       halves.map(half),
-      label && (roomy || troubled) && h(
-        "g.label",
-        { class: troubled && tone(state) },
-        h("rect", { x: x - width / 2, y: y - 10, width, height: 20, rx: 10 }),
-        h("text", { x, y: y + 4 }, label),
-      ),
     );
+    const tag = label && (roomy || (troubled && labelsLeft-- > 0)) && h(
+      "a.label",
+      { ...target, class: troubled && tone(state) },
+      h("rect", { x: x - width / 2, y: middle - 10, width, height: 20, rx: 10 }),
+      h("text", { x, y: middle + 4 }, label),
+    );
+    return { line, tag };
   };
   return [...bundles.values()].flatMap((bundle) => bundle.map(draw));
 }
@@ -77,7 +84,7 @@ function drawSwitch(each, [x, y], roomy, named, marked) {
     { key: each.name, href: to("map", { switch: each.name }), tabindex: -1, class: `${tone(state)} ${marked ? "marked" : ""}` },
     h("title", `${each.name}: ${words(state)}`),
     h("circle", { cx: x, cy: y, r: radius }),
-    (roomy || named || marked || state !== "connected") && h("text", { x, y: inside ? y + 4.5 : y + radius + 13, class: !inside && "below" }, name),
+    (roomy || named || marked) && h("text", { x, y: inside ? y + 4.5 : y + radius + 13, class: !inside && "below" }, name),
   );
 }
 
@@ -127,7 +134,8 @@ export function map(topology, { paths = [], marked, height, movable, name = "map
   const places = layout(switches.map((each) => each.name), links.map((link) => link.switches));
   const { zoom, x: centreX, y: centreY } = movable ? view : { zoom: 1, x: 0.5, y: 0.5 };
   const drawn = new Map(paths.filter(([, names]) => names.every((name) => places.has(name))).map((path) => [JSON.stringify(path), path]));
-  const named = new Set([...drawn.values()].flatMap(([, names]) => names));
+  const named = new Set([...drawn.values()].flatMap(([, names]) => (names.length > 6 ? [names[0], names.at(-1)] : names)));
+  for (const each of switches.filter((one) => !one.connected).slice(0, DENSE_LABELS)) named.add(each.name);
   return fitted(name, height, (width) => {
     const [spanX, spanY] = [Math.min(width - 90, 3 * height) * zoom, (height - 70) * zoom];
     const roomy = Math.sqrt((spanX * spanY) / switches.length) >= ROOMY_PX;
@@ -135,13 +143,15 @@ export function map(topology, { paths = [], marked, height, movable, name = "map
       const [x, y] = places.get(name);
       return [Math.round(width / 2 + (x - centreX) * spanX), Math.round(height / 2 + (y - centreY) * spanY)];
     };
+    const drawnLinks = drawLinks(links, at, roomy, marked);
     const label = `Map of ${switches.length} switches and ${links.length} links`;
     return h(
       "svg",
       { width, height, role: "group", "aria-label": label, "data-map": roomy ? "roomy" : "dense", ...(movable && controls(width, height)) },
       h("g", [...drawn.values()].map(([look, names]) => h("polyline.path", { class: look, points: names.map(at).join(" ") }))),
-      h("g", drawLinks(links, at, roomy, marked)),
+      h("g", drawnLinks.map((each) => each.line)),
       h("g", switches.map((each) => drawSwitch(each, at(each.name), roomy, named.has(each.name), each.name === marked))),
+      h("g", drawnLinks.map((each) => each.tag)),
     );
   });
 }

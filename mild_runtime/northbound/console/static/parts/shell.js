@@ -7,7 +7,7 @@ import { dataAge, isStale, live, reconnect } from "../core/live.js";
 import { route, to } from "../core/route.js";
 import { may, session, signOut } from "../core/session.js";
 import { ask, dialog } from "./dialog.js";
-import { icon } from "./icons.js";
+import { icon, logo } from "./icons.js";
 import { SECTIONS, showKeys } from "./keys.js";
 import { button, notice } from "./widgets.js";
 
@@ -79,7 +79,7 @@ function account() {
 
 function notices(problem) {
   const { paused, not_ready, notice: handsOff } = live.status;
-  const cause = live.lost ? "The controller does not answer." : "The controller has stopped taking steps.";
+  const cause = live.lost ? sentence(capital(live.lost)) : "The controller has stopped taking steps.";
   return h(
     "div.notices",
     { role: "status" },
@@ -102,7 +102,7 @@ export function shell(page) {
     button("Skip to the page", () => document.querySelector("main").focus(), "skip"),
     h(
       "header.side",
-      h("a.brand", { href: to("") }, h("img", { src: "console/icon.svg", alt: "" }), h("span", h("b", "MILD"), " Assurance")),
+      h("a.brand", { href: to("") }, logo(), h("span", h("b", "MILD"), " Assurance")),
       sections(),
       account(),
     ),
