@@ -90,16 +90,16 @@ def _greedy(stored: Array, margin: float) -> Judge:
 
 
 METHODS: dict[DetectorName, tuple[Method, dict[str, Any]]] = {
-    DetectorName.AFFINITY: (partial(_more_clusters, _affinity), {"distance": 12}),
-    DetectorName.DBSCAN: (partial(_more_clusters, _dbscan), {"distance": 1, "points": 3}),
-    DetectorName.GMM: (partial(_wider_gap, _gmm), {"multiplier": 1.5}),
+    DetectorName.AFFINITY: (partial(_more_clusters, _affinity), {"distance": 8}),
+    DetectorName.DBSCAN: (partial(_more_clusters, _dbscan), {"distance": 1.5, "points": 1}),
+    DetectorName.GMM: (partial(_wider_gap, _gmm), {"multiplier": 1.25}),
     DetectorName.HIERARCHICAL: (
         partial(_more_clusters, _hierarchical),
-        {"distance": 4, "linkage": "average"},
+        {"distance": 3, "linkage": "single"},
     ),
     DetectorName.KMEANS: (partial(_wider_gap, _kmeans), {"multiplier": 1.5}),
-    DetectorName.OPTICS: (partial(_more_clusters, _optics), {"distance": 1, "points": 3}),
-    DetectorName.SVM: (_svm, {"gamma": 0.1, "outliers": 3}),
+    DetectorName.OPTICS: (partial(_more_clusters, _optics), {"distance": 4, "points": 2}),
+    DetectorName.SVM: (_svm, {"gamma": 0.001, "outliers": 3}),
     DetectorName.GREEDY: (_greedy, {"margin": 1}),
 }
 """Each with the settings that `mild bench drift --tune accuracy recordings/drift/tuning-*` finds."""
