@@ -28,7 +28,7 @@ LOG = logging.getLogger(__name__)
 PACKET_INS_A_PORT, PACKET_IN_BURST = 200, 5000
 UNASKED_A_SECOND, UNASKED_BURST = 500, 5000
 # As shares of one unasked message.
-_OWN_PACKET, _FOR_RYU, _EACH_BYTE = 0.01, 0.1, 1 / 20_000
+_OWN_PACKET, _FOR_RYU, _PACKET_BYTE, _OTHER_BYTE = 0.01, 0.1, 1 / 20_000, 1 / 2000
 _READ_BYTES = 32_768
 _MESSAGES_A_TURN = 16
 _MAX_AWAITED = 4096
@@ -176,7 +176,7 @@ class Connection:
             start += length
             if kind == ofp.OFPT_PACKET_IN:
                 shared = not self._is_our_packet(message) and self._others_want_packets()
-                self._unasked.left -= (_FOR_RYU if shared else _OWN_PACKET) + length * _EACH_BYTE
+                self._unasked.left -= (_FOR_RYU if shared else _OWN_PACKET) + length * _PACKET_BYTE
                 if shared:
                     yield message
             elif not self.take_reply(kind, xid, message) and self._is_expected(kind, xid, message):
@@ -204,7 +204,7 @@ class Connection:
             check_hello(message)
         dump = message[8:10] if kind == ofp.OFPT_MULTIPART_REPLY else b""
         if self._awaited.get(xid) != (kind, dump):
-            self._unasked.left -= 1 + len(message) * _EACH_BYTE
+            self._unasked.left -= 1 + len(message) * _OTHER_BYTE
             return kind in _SAFE_UNASKED
         self._unasked.left -= _FOR_RYU
         if dump == _PORT_LIST:
