@@ -8,7 +8,7 @@ from mild_runtime.network.rules import PORT_BITS
 from mild_runtime.network.switches import FlowCount
 
 # Open vSwitch refreshes flow counters twice a second, so a rate over one short step would jump about.
-_WINDOW_S = 3.0
+WINDOW_S = 3.0
 _MAX_READINGS = 32
 
 
@@ -34,7 +34,7 @@ def _has_passed(reading: dict[int, FlowCount], counts: list[FlowCount]) -> bool:
     """Whether the reading is a whole window old, by the switch's clock."""
     for metadata, _, age_s in counts:
         if (then := reading.get(metadata)) and age_s >= then[2]:
-            return age_s - then[2] >= _WINDOW_S
+            return age_s - then[2] >= WINDOW_S
     return True
 
 

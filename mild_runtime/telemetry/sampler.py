@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from mild_runtime.intents.config import PATH_KPIS, RATE_KPIS, Config
+from mild_runtime.intents.config import PATH_KPIS, Config
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.fabric import Fabric
 from mild_runtime.network.switches import Switches
 from mild_runtime.scheduler import Scheduler
-from mild_runtime.telemetry.class_rates import measure_rates
+from mild_runtime.telemetry.class_rates import ClassRates
 from mild_runtime.telemetry.flow_counters import FlowCounters
 from mild_runtime.telemetry.link_health import HopHealth, LinkMeter
 from mild_runtime.telemetry.path_kpis import measure_paths
@@ -46,8 +46,7 @@ class Sampler:
         self._config = config
         routed = {name: intent for name, intent in config.intents.items() if intent.traffic}
         self._columns = {name: [f"{name}.{kpi}" for kpi in PATH_KPIS] for name in routed}
-        rates = set(RATE_KPIS).difference(config.kpis)
-        self._rates = [(name, kpi) for name, each in routed.items() for kpi in each.kpis if kpi in rates]
+        self._rates = ClassRates(config, self.ports)
 
     def sample(self) -> Sample:
         network, deadline = self._fabric.network, self._services.deadline
@@ -92,12 +91,7 @@ class Sampler:
         return dict(offered)
 
     def _rate_kpis(self, offered: dict[Endpoint, dict[int, float]]) -> dict[str, Reading]:
-        blueprint, row = self._fabric.blueprint, {}
-        for name, kpi in self._rates:
-            row[f"{name}.{kpi}"] = measure_rates(
-                blueprint.classes.of_intent[name][0], blueprint.routes, offered
-            )[kpi]
-        return row
+        return self._rates.measure(self._fabric.blueprint, offered)
 
     def _path_kpis(self, health: dict[Endpoint, HopHealth]) -> dict[str, Reading]:
         routes = self._fabric.blueprint.routes
