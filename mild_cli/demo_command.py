@@ -2,13 +2,14 @@
 
 import tempfile
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from mild_cli.lab_commands import Port, running_plainly
-from mild_lab.errors import UnfitMachine
+from mild_lab.errors import LabError, UnfitMachine
 
 commands = typer.Typer()
 
@@ -26,7 +27,7 @@ def demo(
 ) -> None:
     """Show the whole loop: congestion, a warning, a reroute, recovery."""
     from mild_lab.audience import Audience, own_terminal
-    from mild_lab.demo import VISITOR, Demo, Stage, console_link
+    from mild_lab.demo import Demo, Stage, console_link, has_used_console
     from mild_lab.lab import running_lab
     from mild_runtime.units import parse_duration
 
@@ -49,7 +50,12 @@ def demo(
         typer.echo(f"\nConsole   {console_link(lab.rest)}\n{lab.directions()}\n")
         audience = Audience(own_terminal(), lambda text: typer.secho(text, bold=True), lab.check)
         audience.welcome()
-        Demo(lab, typer.echo, audience.consent).run()
+        try:
+            Demo(lab, typer.echo, audience.consent).run()
+        except LabError as error:
+            if not has_used_console(lab.rest):
+                raise
+            typer.echo(f"After your changes in the console, the story has gone another way: {error}")
         with suppress(KeyboardInterrupt):
-            audience.stay(seconds, lambda: bool(lab.rest.items(f"audit?actor={VISITOR}&limit=1")))
+            audience.stay(seconds, partial(has_used_console, lab.rest))
     typer.echo("\nThe lab is gone. `mild lab up` starts one to explore.")

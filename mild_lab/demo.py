@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from mild_lab.errors import LabError
 from mild_lab.faults import Fault
 from mild_lab.rest import Rest
 from mild_lab.waiting import wait_for
@@ -38,6 +39,10 @@ def console_link(rest: Rest) -> str:
     """With a token of its own, in the part of the address that a browser never sends."""
     issued = rest.post("tokens", {"name": VISITOR, "role": "approver"})
     return f"{rest.url}/#token={issued['secret']}"
+
+
+def has_used_console(rest: Rest) -> bool:
+    return bool(rest.items(f"audit?actor={VISITOR}&limit=1"))
 
 
 class Demo:
@@ -93,7 +98,13 @@ class Demo:
             return reroute if reroute and reroute["state"] != "applying" else None
         if consent := self._consent():
             path = f"remediations/{reroute['id']}/approve"
-            reroute = self._rest.post(path)
+            try:
+                reroute = self._rest.post(path)
+            except LabError:
+                if self._rest.get(f"remediations/{reroute['id']}")["state"] != "expired":
+                    raise
+                self._say("The network has moved on, so the controller makes a new plan. Approve that one.")
+                return None
             self._say(f"POST /api/v1/{path} -> {reroute['state']}")
         return None if consent is None else reroute
 

@@ -96,6 +96,7 @@ def test_the_keyboard_reaches_pages_rows_and_the_theme(site, visit):
 
 
 def test_every_page_fits_a_phone_and_odd_addresses_find_nothing(site, visit):
+    site.call("POST", "intents", {"name": "W" * 200, "objective": "api_latency < 9999"})
     fix = site.suggestion()
     page = visit(site, **PHONE)
     details = {
@@ -146,3 +147,13 @@ def test_500_intents_are_paged_and_200_switches_are_drawn_apart(tmp_path, visit)
             "all => all.map(each => [each.cx.baseVal.value, each.cy.baseVal.value])"
         )
         assert min(dist(*pair) for pair in combinations(places, 2)) > 5
+
+
+def test_rounding_never_hides_which_side_of_its_limit_a_value_is_on(site, visit):
+    page = visit(site)
+    shown = page.evaluate("""async () => {
+        const { exact, measured } = await import(document.querySelector("link[href$='/format.js']").href);
+        const values = [299.6, 300.04, 300, 12.3456, null];
+        return [exact(99.95, "%"), ...values.map((value) => measured({ value, limit: 300 }))];
+    }""")
+    assert shown == ["99.95%", "299.6", "300.04", "300", "12.3", "\N{EN DASH}"]

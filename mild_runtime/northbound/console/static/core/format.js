@@ -2,9 +2,12 @@
 
 export const NONE = "–";
 
-const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const MOST_DIGITS = 8;
+const remembered = (make, made = {}) => (key) => (made[key] ??= make(key));
+const toDigits = (notation) => (digits) => new Intl.NumberFormat("en", { notation, maximumSignificantDigits: digits });
+const significant = remembered(toDigits("standard"));
+const compact = remembered(toDigits("compact"));
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 const time = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 const day = { month: "short", day: "numeric" };
 const formats = {
@@ -14,12 +17,23 @@ const formats = {
   full: new Intl.DateTimeFormat("en", { ...day, ...time, second: "2-digit" }),
 };
 
-export function number(value, unit) {
+/** Three digits by default, and never fewer than the whole part has. */
+export function number(value, unit, digits = 3) {
   if (value == null) return NONE;
   const size = Math.abs(value);
-  const format = size >= 1e6 ? compact : size >= 100 ? whole : threeDigits;
-  const digits = size && size < 1e-3 ? value.toExponential(1) : format.format(value);
-  return unit ? `${digits}${unit === "%" ? "" : " "}${unit}` : digits;
+  const rounded = size >= 1e6 ? compact(Math.max(4, digits)) : size >= 10 ** digits ? whole : significant(digits);
+  const text = size && size < 1e-4 ? Number(value.toPrecision(digits)).toExponential() : rounded.format(value);
+  return unit ? `${text}${unit === "%" ? "" : " "}${unit}` : text;
+}
+
+export const exact = (value, unit) => number(value, unit, MOST_DIGITS);
+
+/** As precise as its limit, and more so where rounding would hide which side it is on. */
+export function measured({ value, limit, unit }) {
+  const side = (each) => Math.sign(each - limit);
+  let digits = Math.min(MOST_DIGITS, Math.max(3, (limit ?? 0).toExponential().replace(/e.*|\D/g, "").length));
+  while (value != null && limit != null && digits < MOST_DIGITS && side(value.toPrecision(digits)) !== side(value)) digits++;
+  return number(value, unit, digits);
 }
 
 export const percent = (share) => (share == null ? NONE : `${Math.round(100 * share)}%`);

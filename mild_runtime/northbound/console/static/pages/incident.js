@@ -2,7 +2,7 @@
 
 import { list, read } from "../core/data.js";
 import { h } from "../core/dom.js";
-import { capital, causeTitle, clock, duration, number, percent, sentence, timeRange, words } from "../core/format.js";
+import { capital, causeTitle, clock, duration, exact, measured, percent, sentence, timeRange, words } from "../core/format.js";
 import { current, readHistory, standing } from "../core/intents.js";
 import { live, now, seconds } from "../core/live.js";
 import { intentPath, parameter } from "../core/route.js";
@@ -27,7 +27,7 @@ function causeCard(incident, intents) {
   const named = { link: () => link("map", cause.name, { link: cause.name }), intent: () => intentLink(cause.name) }[cause.kind];
   const lead = violated_at && seconds(violated_at) - seconds(opened_at);
   const atRisk = state === "open" && !violated_at && urgency && intents.some((each) => each.state === "at_risk");
-  const asItIs = (each) => h("div", { key: each.name }, intentLink(each.name), h("span", number(each.value, each.unit), muted(` ${each.comparison ?? ""} ${number(each.limit)}`)), badge(standing(each)));
+  const asItIs = (each) => h("div", { key: each.name }, intentLink(each.name), h("span", measured(each), each.objective && muted(` ${each.comparison} ${exact(each.limit)}`)), badge(standing(each)));
   return card(
     "Cause and victims",
     {},

@@ -2,7 +2,7 @@
 
 import { list, read, write } from "../core/data.js";
 import { h } from "../core/dom.js";
-import { duration, NONE, number, percent, timeRange, words } from "../core/format.js";
+import { duration, exact, measured, NONE, number, percent, timeRange, words } from "../core/format.js";
 import { current, dataAgeOf, readHistory, standing } from "../core/intents.js";
 import { eachStep, live, now } from "../core/live.js";
 import { filter, intentPath, parameter, to, withQuery } from "../core/route.js";
@@ -47,12 +47,12 @@ function buttons({ name, source, admin, links }) {
 }
 
 function figures(intent) {
-  const { value, unit, forecast, state } = intent;
+  const { unit, forecast, state } = intent;
   const tile = (label, shown) => h("div.tile.bare", h("span", label), h("b", shown));
   return h(
     "div.tiles",
-    tile("Value", number(value, unit)),
-    tile("Objective", intent.objective ? `${intent.comparison} ${number(intent.limit, unit)}` : NONE),
+    tile("Value", measured(intent)),
+    tile("Objective", intent.objective ? `${intent.comparison} ${exact(intent.limit, unit)}` : NONE),
     tile("Risk", percent(forecast?.risk)),
     tile("Time to failure", state === "violated" ? "now" : timeRange(forecast?.time_to_failure_s)),
     tile("Data age", duration(dataAgeOf(intent))),

@@ -9,6 +9,8 @@ import { ask, field, period, periodFields, refuse, suggesting } from "../parts/d
 import { paged } from "../parts/paging.js";
 import { ago, badge, button, card, empty, heading, moment, table } from "../parts/widgets.js";
 
+export const isUnderWay = (window) => seconds(window.starts_at) <= now() + 1;
+
 async function schedule(target) {
   const { switches, links } = await call("GET", "topology");
   const body = [
@@ -31,7 +33,7 @@ function end({ id, target }) {
 
 const COLUMNS = [
   ["Drains", (each) => [h("b", each.target), h("small.clamped", each.comment)], "name"],
-  ["State", (each) => badge(seconds(each.starts_at) <= now() + 1 ? "active" : "pending"), "state"],
+  ["State", (each) => badge(isUnderWay(each) ? "active" : "pending"), "state"],
   ["By", (each) => each.created_by],
   ["Starts", (each) => moment(each.starts_at)],
   ["Ends", (each) => ago(each.ends_at)],

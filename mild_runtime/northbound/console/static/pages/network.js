@@ -1,5 +1,6 @@
 // The map, with the facts of whatever is picked on it, and every link as a table.
 
+import { list } from "../core/data.js";
 import { h } from "../core/dom.js";
 import { count, naturally, NONE, number, rate, words } from "../core/format.js";
 import { allIntents } from "../core/intents.js";
@@ -9,7 +10,7 @@ import { isTroubled, linkState, map, mapLegend, readTopology, switchState, worst
 import { paged, searchBox } from "../parts/paging.js";
 import { planButton } from "../parts/plan.js";
 import { actions, badge, card, empty, facts, heading, intentLink, intentLinks, link, loading, meter, muted, table, tone } from "../parts/widgets.js";
-import { maintenanceButton } from "./maintenance.js";
+import { isUnderWay, maintenanceButton } from "./maintenance.js";
 
 const LEGEND = [["good", "Healthy"], ["warn", "Congested, slow or lossy"], ["bad", "Down"], ["plain", "Unknown"]];
 const SEVERITY = ["bad", "warn", "info", "plain", "good"];
@@ -66,7 +67,9 @@ function intentCard({ name, paths, links: names }, { links }) {
 }
 
 function troubleCard({ switches, links }) {
+  const drained = list("maintenance", { every: 10 })?.filter(isUnderWay) ?? [];
   const rows = [
+    ...drained.map((each) => [link("maintenance", each.target), "maintenance"]),
     ...switches.filter((each) => switchState(each) !== "connected").map((each) => [toSwitch(each.name), switchState(each)]),
     ...links.filter(isTroubled).map((each) => [toLink(each), linkState(each)]),
   ];
@@ -110,7 +113,7 @@ export function network() {
   const onchange = (event) => filter({ intent: event.target.value, link: "", switch: "" });
   const picker = select("intent", options, parameter("intent"), { onchange, "aria-label": "Intent", value: pickedIntent?.name ?? "" });
   const paths = (pickedIntent?.paths ?? []).map((names) => ["suggested", names]);
-  const height = switches.length <= 12 || innerWidth < 760 ? 380 : Math.max(420, innerHeight - 270);
+  const height = innerWidth < 760 ? 320 : switches.length <= 12 ? 440 : Math.max(440, innerHeight - 270);
   return [
     heading("Map", `${count(switches.length, "switch", "switches")} · ${count(links.length, "link")} · ${count(hosts.length, "host")} · ${topology.forwarding} forwarding`),
     h(
@@ -118,7 +121,7 @@ export function network() {
       card(
         "Network",
         { aside: actions(picker, zoomButtons()) },
-        map(topology, { paths, marked: (pickedLink ?? pickedSwitch)?.name, height, movable: true }),
+        map(topology, { paths, marked: (pickedLink ?? pickedSwitch)?.name, height, movable: true, withHosts: true }),
         mapLegend([...LEGEND, ...(pickedIntent ? [["suggested", pickedIntent.name]] : [])]),
       ),
       pickedLink ? linkCard(pickedLink, intents) : pickedSwitch ? switchCard(pickedSwitch, topology, intents) : pickedIntent ? intentCard(pickedIntent, topology) : troubleCard(topology),

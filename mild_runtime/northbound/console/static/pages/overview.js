@@ -2,7 +2,7 @@
 
 import { list } from "../core/data.js";
 import { h } from "../core/dom.js";
-import { causeTitle, count, duration, NONE, number, percent, sentence, timeRange } from "../core/format.js";
+import { causeTitle, count, duration, exact, measured, NONE, percent, sentence, timeRange } from "../core/format.js";
 import { allIntents, dataAgeOf, readConfig, standing, trend, trendSpan } from "../core/intents.js";
 import { live, now } from "../core/live.js";
 import { changed, parameter, to } from "../core/route.js";
@@ -86,7 +86,7 @@ function findings() {
 function stateCell(intent) {
   const state = standing(intent);
   const why = intent.admin.state === "active" ? intent.reason : intent.admin.reason;
-  return [badge(state), ["unknown", "invalid", "suspended"].includes(state) && h("small.clipped", { title: why }, why)];
+  return [badge(state), ["unknown", "invalid", "suspended"].includes(state) && h("small.clamped", { title: why }, why)];
 }
 
 function riskCell({ forecast, no_forecast, state }) {
@@ -103,7 +103,7 @@ function failureCell({ state, forecast }) {
 const COLUMNS = [
   ["Intent", (each) => [intentLink(each.name), h("small.clipped", { title: each.objective }, each.objective ?? "no objective")], "name"],
   ["State", stateCell, "state"],
-  ["Value", (each) => [h("b", number(each.value, each.unit)), each.objective && h("small", `${each.comparison} ${number(each.limit, each.unit)}`)], "number"],
+  ["Value", (each) => [h("b", measured(each)), each.objective && h("small", `${each.comparison} ${exact(each.limit, each.unit)}`)], "number"],
   ["Trend", (each) => each.objective && sparkline(trend(each.name), now() - trendSpan(), now(), each.limit, tone(standing(each))), "wide"],
   ["Risk", riskCell],
   ["Time to failure", failureCell],
@@ -125,7 +125,7 @@ function intentsCard(all) {
 
 function networkCard() {
   const topology = readTopology();
-  return card("Network", { aside: link("map", "Open the map") }, topology ? map(topology, { height: 250 }) : h("div", { style: "height:250px" }));
+  return card("Network", { aside: link("map", "Open the map") }, topology ? map(topology, { height: 310, withHosts: true }) : h("div", { style: "height:310px" }));
 }
 
 export function overview() {

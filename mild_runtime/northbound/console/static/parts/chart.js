@@ -1,9 +1,9 @@
 // Lines over time. Missing values are gaps, never zeros.
 
 import { fitted, h, redraw } from "../core/dom.js";
-import { clock, number } from "../core/format.js";
+import { clock, exact } from "../core/format.js";
 
-const MARGIN = { left: 44, right: 12, top: 18, bottom: 22 };
+const MARGIN = { left: 52, right: 12, top: 18, bottom: 22 };
 const TIME_STEPS = [5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400, 172800, 604800];
 let pointedAt = null; // One time for all the charts on a page.
 
@@ -14,12 +14,18 @@ function multiples(step, low, high, shift = 0) {
   return Array.from({ length: Math.floor((high - shift) / step + 1e-9) - first + 1 }, (_, i) => (first + i) * step + shift);
 }
 
+/** From zero, unless that would flatten the line, as it would an availability's. */
+function extent(values) {
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  return low > 0.9 * high && low < high ? [low, high] : [Math.min(0, low), Math.max(0, high)];
+}
+
 function valueTicks(values) {
-  const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
+  const [low, high] = extent(values);
   const rough = (high - low || 1) / 4;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 2.5, 5, 10].find((each) => each * power >= rough);
-  return multiples(step, (Math.floor(low / step) - 0.5) * step, Math.max(1, Math.ceil(high / step)) * step);
+  return multiples(step, (Math.floor(low / step) - 0.5) * step, (high === low ? 1 : Math.ceil(high / step)) * step);
 }
 
 function timeTicks(since, until, width) {
@@ -48,7 +54,7 @@ function curve(points, x, y, floor) {
 }
 
 function valueShown({ points }, since, until) {
-  if (pointedAt === null) return points.at(-1)?.[1];
+  if (pointedAt === null) return points.slice(-2).findLast(([, value]) => value != null)?.[1]; // The last step may be under way.
   const distance = ([time]) => Math.abs(time - pointedAt);
   const nearest = points.reduce((best, point) => (distance(point) < distance(best) ? point : best), points[0]);
   return nearest && distance(nearest) < (until - since) / 30 ? nearest[1] : null;
@@ -90,12 +96,12 @@ export function chart({ title, series, since, until, limit, events = [], share, 
       { width, height, role: "img", "aria-label": title, onpointermove, onpointerleave: () => point(null) },
       ticks.map((tick) => [
         h("line.grid", across(tick)),
-        h("text.end", { x: MARGIN.left - 7, y: y(tick) + 4 }, share ? format(tick) : number(tick)),
+        h("text.end", { x: MARGIN.left - 7, y: y(tick) + 4 }, share ? format(tick) : exact(tick)),
       ]),
       timeTicks(since, until, width).map(([time, label]) => x(time) < width - 26 && h("text", { x: x(time), y: height - 5 }, label)),
       eventMarks(events.filter(within), x, bottom, width),
       series.map((each) =>
-        h("g", { class: `series-${each.colour ?? 0}` }, curve(each.points.filter(within), x, y, series.length === 1 && y(0))),
+        h("g", { class: `series-${each.colour ?? 0}` }, curve(each.points.filter(within), x, y, series.length === 1 && Math.min(bottom, y(0)))),
       ),
       limit && h("g.limit", h("line", across(limit[0])), h("text", { x: MARGIN.left + 4, y: y(limit[0]) + (y(limit[0]) < 40 ? 13 : -5) }, limit[1])),
       pointedAt !== null && h("line.pointer", { x1: x(pointedAt), x2: x(pointedAt), y1: MARGIN.top, y2: bottom }),
@@ -111,11 +117,11 @@ export function chart({ title, series, since, until, limit, events = [], share, 
 export function sparkline(points, since, until, limit, look) {
   const recent = points.filter(([time]) => time >= since);
   const values = [limit, ...recent.map(([, value]) => value)].filter((value) => value != null);
-  const y = scale(Math.min(0, ...values), Math.max(0, ...values), 26, 2);
+  const y = scale(...extent(values), 26, 2);
   return h(
     "svg.spark",
     { class: look, width: 140, height: 28, "aria-hidden": "true" },
     h("line", { x1: 0, x2: 140, y1: y(limit), y2: y(limit) }),
-    curve(recent, scale(since, until, 1, 139), y, y(0)),
+    curve(recent, scale(since, until, 1, 139), y, Math.min(26, y(0))),
   );
 }

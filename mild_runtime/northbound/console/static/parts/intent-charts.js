@@ -1,14 +1,14 @@
 // An intent's history, drawn. A `span` is `{since, until, events}`.
 
-import { number, percent } from "../core/format.js";
+import { exact, measured, percent } from "../core/format.js";
 import { chart } from "./chart.js";
 
 const points = (history, column) => history?.times.map((time, index) => [time, history[column][index]]) ?? [];
 
 export function valueChart({ name, kpi, unit, comparison, limit }, history, span) {
-  const format = (value) => number(value, unit);
+  const format = (value) => measured({ value, limit, unit });
   const series = [{ name, points: points(history, "value") }];
-  return kpi && chart({ ...span, title: kpi, series, format, limit: [limit, `objective ${comparison} ${format(limit)}`], height: 180, waiting: !history });
+  return kpi && chart({ ...span, title: kpi, series, format, limit: [limit, `objective ${comparison} ${exact(limit, unit)}`], height: 180, waiting: !history });
 }
 
 export function forecastCharts(intents, histories, span) {

@@ -9,6 +9,9 @@ import { layout } from "./layout.js";
 import { button, tone } from "./widgets.js";
 
 const ROOMY_PX = 70; // With this much room for each switch, names and loads are written out.
+const FEW_SWITCHES = 12;
+const HOSTS_A_SWITCH = 8;
+const HOST_PX = 52;
 const DENSE_LABELS = 10;
 const WORST_FIRST = ["down", "lossy", "congested", "slow", "unknown", "healthy"];
 const view = { zoom: 1, x: 0.5, y: 0.5 };
@@ -31,7 +34,7 @@ export function worst(link, field) {
 
 /** On a large network, only these switches and the links between them. */
 export function around(topology, names) {
-  if (topology.switches.length <= 12 || !names.length) return topology;
+  if (topology.switches.length <= FEW_SWITCHES || !names.length) return topology;
   const wanted = new Set(names);
   const known = new Map(topology.switches.map((each) => [each.name, each]));
   return {
@@ -88,6 +91,28 @@ function drawSwitch(each, [x, y], roomy, named, marked) {
   );
 }
 
+/** A switch's hosts fan out on the side that faces away from its links. */
+function drawHosts(hosts, links, at) {
+  const fan = ([name, own]) => {
+    const [x1, y1] = at(name);
+    const ends = links.filter((link) => link.switches.includes(name)).flatMap((link) => link.switches.map(at));
+    const away = Math.atan2(...[y1, x1].map((here, axis) => ends.reduce((sum, end) => sum + here - end[1 - axis], 0)));
+    const apart = Math.min(ends.length ? 0.75 : Math.PI, (ends.length ? 1.1 : 2) * Math.PI / own.length);
+    return own.map((host, index) => {
+      const angle = away + apart * (index - (own.length - 1) / 2);
+      const [x, y] = [Math.round(x1 + 1.25 * HOST_PX * Math.cos(angle)), Math.round(y1 + HOST_PX * Math.sin(angle))];
+      return h(
+        "g.host",
+        h("title", `${[host.mac, ...host.addresses].join(", ")} at ${host.at}`),
+        h("line", { x1, y1, x2: x, y2: y }),
+        h("rect", { x: x - 5, y: y - 5, width: 10, height: 10, rx: 2.5 }),
+        h("text", { x, y: y < y1 ? y - 10 : y + 19 }, (host.name ?? host.addresses[0] ?? host.mac).slice(0, 18)),
+      );
+    });
+  };
+  return [...Map.groupBy(hosts, (host) => host.switch)].filter(([, own]) => own.length <= HOSTS_A_SWITCH).map(fan);
+}
+
 function move(changes) {
   const within = (value, low, high) => Math.min(high, Math.max(low, value));
   const { zoom, x, y } = { ...view, ...changes };
@@ -128,7 +153,7 @@ export const zoomButtons = () => [
 ];
 
 /** `paths` are `[look, switch names]`, and `marked` is the name of a link or a switch. */
-export function map(topology, { paths = [], marked, height, movable, name = "map" }) {
+export function map(topology, { paths = [], marked, height, movable, withHosts, name = "map" }) {
   const { switches, links } = topology;
   if (!switches.length) return null;
   const places = layout(switches.map((each) => each.name), links.map((link) => link.switches));
@@ -137,7 +162,9 @@ export function map(topology, { paths = [], marked, height, movable, name = "map
   const named = new Set([...drawn.values()].flatMap(([, names]) => (names.length > 6 ? [names[0], names.at(-1)] : names)));
   for (const each of switches.filter((one) => !one.connected).slice(0, DENSE_LABELS)) named.add(each.name);
   return fitted(name, height, (width) => {
-    const [spanX, spanY] = [Math.min(width - 90, 3 * height) * zoom, (height - 70) * zoom];
+    const hosts = withHosts && switches.length <= FEW_SWITCHES && width > 450 ? topology.hosts.filter((host) => places.has(host.switch)) : [];
+    const margin = hosts.length ? 2 * HOST_PX : 0;
+    const [spanX, spanY] = [Math.min(width - 90 - margin, 3 * height) * zoom, (height - 70 - margin) * zoom];
     const roomy = Math.sqrt((spanX * spanY) / switches.length) >= ROOMY_PX;
     const at = (name) => {
       const [x, y] = places.get(name);
@@ -149,6 +176,7 @@ export function map(topology, { paths = [], marked, height, movable, name = "map
       "svg",
       { width, height, role: "group", "aria-label": label, "data-map": roomy ? "roomy" : "dense", ...(movable && controls(width, height)) },
       h("g", [...drawn.values()].map(([look, names]) => h("polyline.path", { class: look, points: names.map(at).join(" ") }))),
+      h("g", drawHosts(hosts, links, at)),
       h("g", drawnLinks.map((each) => each.line)),
       h("g", switches.map((each) => drawSwitch(each, at(each.name), roomy, named.has(each.name), each.name === marked))),
       h("g", drawnLinks.map((each) => each.tag)),

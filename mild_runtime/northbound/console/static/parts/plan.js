@@ -75,7 +75,7 @@ const preview = (remediation) => [h("p.summary", capital(sentence(remediation.su
 const decide = ({ id }, verb) => () => write("POST", `remediations/${id}/${verb}`);
 
 function approve(remediation) {
-  const after = h("p.muted", "The controller then watches the KPIs, and undoes the change if it does harm.");
+  const after = h("p.muted", `The controller then watches the KPIs, and undoes the change if it ${remediation.incident_id ? "does not help" : "does harm"}.`);
   ask({ title: `Apply remediation ${remediation.id}?`, body: [preview(remediation), after], verb: "Apply", commit: decide(remediation, "approve") });
 }
 
