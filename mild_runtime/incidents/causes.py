@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from mild_runtime.forecast.forecaster import IntentForecast, is_unclear
-from mild_runtime.incidents.incident import Cause, CauseKind
+from mild_runtime.incidents.incident import Cause, CauseKind, Incident
 from mild_runtime.network.description import Endpoint
 from mild_runtime.situation import Situation
 from mild_runtime.telemetry.link_health import Condition, HopHealth
@@ -31,11 +31,14 @@ def find_cause(intent: str, situation: Situation, last_paths: Mapping[str, set[E
     upstream = [name for name in dependencies(intent, situation) if situation.compliance[name].troubled]
     if cause := next(filter(None, map(link_of, [intent, *upstream])), None):
         return cause
-    if not (choice := gate_choice(intent, situation)):
+    choice = gate_choice(intent, situation)
+    if choice and situation.compliance[choice.intent].troubled and (cause := link_of(choice.intent)):
+        if _has_site_model(intent, situation):
+            return cause
+        choice = None  # Sharing a host with the victim of a link that it does not cross explains nothing.
+    if not choice:
         root = [intent, *upstream][-1]
         return Cause(kind=CauseKind.INTENT, name=root, evidence=situation.compliance[root].reason)
-    if situation.compliance[choice.intent].troubled and (cause := link_of(choice.intent)):
-        return cause
     if not choice.clear:
         return Cause(kind=CauseKind.UNCLEAR, evidence=choice.evidence)
     return Cause(kind=CauseKind.INTENT, name=choice.intent, evidence=choice.evidence)
@@ -62,6 +65,26 @@ def compared_with(intent: str, situation: Situation) -> dict[str, IntentForecast
     forecasts = situation.forecast.intents
     names = forecasts.keys() if own.model == "site" else situation.relations.tied_to(intent)
     return {name: each for name in names if (each := forecasts.get(name)) and each.model == own.model}
+
+
+def may_share(intent: str, cause: Cause, incident: Incident, situation: Situation) -> bool:
+    """Whether the intent's trouble can be the incident's, though it shows another cause."""
+    near = set(dependencies(intent, situation))
+    if _has_site_model(intent, situation) or not (cause.hop or incident.cause.hop):
+        near.update(compared_with(intent, situation))
+    if cause.hop:
+        near.update(crossing(cause.hop, situation))
+    elif incident.cause.hop and intent in incident.victims:
+        return True
+    return any(
+        other in near or intent in dependencies(other, situation)
+        for other in incident.troubled
+        if other in situation.config.intents
+    )
+
+
+def _has_site_model(intent: str, situation: Situation) -> bool:
+    return bool((forecast := situation.forecast_of(intent)) and forecast.model == "site")
 
 
 def dependencies(intent: str, situation: Situation) -> list[str]:

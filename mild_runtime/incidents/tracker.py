@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from itertools import islice
 
 from mild_runtime.forecast.outlook import Outlook
-from mild_runtime.incidents.causes import compared_with, crossing, dependencies, find_cause, gate_choice
+from mild_runtime.incidents.causes import crossing, find_cause, gate_choice, may_share
 from mild_runtime.incidents.incident import Attribution, Cause, CauseKind, Incident, IncidentState, Urgency
 from mild_runtime.intents.compliance import State
 from mild_runtime.network.description import Endpoint
@@ -103,12 +103,7 @@ class Tracker:
         def related(incident: Incident) -> bool:
             if incident.cause.kind is CauseKind.LINK and (cause.kind is CauseKind.LINK or parted):
                 return False
-            near = {*compared_with(name, situation), *dependencies(name, situation)}
-            return any(
-                other in near or name in dependencies(other, situation)
-                for other in incident.troubled
-                if other in situation.config.intents
-            )
+            return may_share(name, cause, incident, situation)
 
         tests: list[Callable[[Incident], bool]] = [
             lambda incident: cause.name is not None and incident.cause.key == cause.key,

@@ -1,5 +1,7 @@
 """Compliance, causes and the grouping of incidents."""
 
+import pytest
+
 from mild_runtime.intents.compliance import Compliance, State, assess
 from mild_runtime.intents.config import Intent
 from mild_runtime.network.description import Endpoint
@@ -77,6 +79,23 @@ def test_faults_of_unrelated_intents_have_separate_causes(operate):
     site.until(lambda: all(each["state"] == "violated" for each in site.get("intents")))
     causes = [(each["cause"]["name"], each["victims"]) for each in site.get("incidents?state=open")]
     assert sorted(causes) == [("api", []), ("telemetry", [])]
+
+
+@pytest.mark.parametrize("first", ["link_loss", "slow_api"])
+def test_a_bad_link_does_not_claim_an_intent_that_only_shares_a_host_with_its_victim(operate, first):
+    size = {"link_loss": 0.4, "slow_api": 2}
+    intents = {
+        "far": {"objective": "path_loss < 2", "traffic": {"from": "10.0.0.1", "to": "10.0.0.11"}},
+        "near": {"objective": "api_latency < 300", "traffic": {"from": "10.0.0.1", "to": "10.0.0.50"}},
+    }
+    site = operate(model=None, edit=lambda config: config.update(intents=intents, limitable=None))
+    site.inject(first, size=size[first], ramp=5)
+    site.run(20)
+    (second,) = size.keys() - {first}
+    site.inject(second, size=size[second], ramp=0)
+    site.run(40)
+    causes = [(each["cause"]["name"], each["troubled"]) for each in site.incidents()]
+    assert sorted(causes) == [("near", ["near"]), ("s1:1-s2:1", ["far"])]
 
 
 def test_a_fault_that_hid_behind_a_bad_link_gets_its_own_incident(operate):
