@@ -95,7 +95,7 @@ class WarmUp:
         series, size = list(map(kpi_series, columns)), max(_VALUES_AT_ONCE // len(columns), 1)
         while span := range(at, min(at + max(size, BLOCK), self._present() if stop is None else stop)):
             values = self._recorder.read(series, span)
-            for row in range(0, len(span), size):
+            for row in () if np.isnan(values).all() else range(0, len(span), size):
                 yield span[row : row + size], values[row : row + size]
                 self._assurance.scheduler.sleep(0)
             at = span.stop
