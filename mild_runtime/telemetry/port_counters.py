@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,17 +21,22 @@ PORT_STATS = np.dtype(
 )
 _UNSUPPORTED_COUNTER, _UNSUPPORTED_DURATION = 2**64 - 1, 2**32 - 1
 _COLUMNS = np.dtype([("dpid", "u8"), ("port", "u4"), ("bytes", "u8", 2), ("age", "f8"), ("read_at", "f8")])
+_NO_ROWS: tuple[int, dict[int, int]] = (0, {})
 
 
 class PortCounters:
     def __init__(self) -> None:
         self.replies = 0
-        self._latest = np.zeros(0, _COLUMNS)
-        self.ports: list[tuple[int, int]] = []
-        """Each a dpid and a number. It stays the same object until a port comes or goes."""
         self.rates: NDArray[np.float64] = np.zeros((0, 2))
         """Bits a second received and sent by each of `ports`, NaN where unknown."""
-        self._rows: dict[tuple[int, int], int] = {}
+        self._latest = np.zeros(0, _COLUMNS)
+        self._rows: dict[int, tuple[int, dict[int, int]]] = {}
+        """Each switch's first row, and how far after it each port comes."""
+
+    @cached_property
+    def ports(self) -> list[tuple[int, int]]:
+        """Each a dpid and a number. It stays the same object until a port comes or goes."""
+        return list(zip(self._latest["dpid"].tolist(), self._latest["port"].tolist(), strict=True))
 
     def update(self, replies: Mapping[int, PortStatsReply]) -> None:
         self.replies += len(replies)
@@ -38,10 +44,8 @@ class PortCounters:
         if not (
             np.array_equal(before["dpid"], after["dpid"]) and np.array_equal(before["port"], after["port"])
         ):
-            keys = self.ports = list(zip(after["dpid"].tolist(), after["port"].tolist(), strict=True))
             never_seen = np.array([(0, 0, _UNSUPPORTED_COUNTER, np.nan, np.nan)], _COLUMNS)
-            before = np.concatenate([before, never_seen])[[self._rows.get(key, -1) for key in keys]]
-            self._rows = {key: row for row, key in enumerate(keys)}
+            before = np.concatenate([before, never_seen]).take(self._lay_out(after))
         # The switch's own clock is immune to a busy controller, where it has one.
         aged = after["age"] - before["age"]
         elapsed = np.where(aged > 0, aged, after["read_at"] - before["read_at"])[:, None]
@@ -60,8 +64,31 @@ class PortCounters:
         return self._rate(port, 1)
 
     def _rate(self, port: Endpoint, direction: int) -> float | None:
-        row = self._rows.get(port)
-        return None if row is None or math.isnan(rate := self.rates.item(row, direction)) else rate
+        first, places = self._rows.get(port[0], _NO_ROWS)
+        place = places.get(port[1])
+        return (
+            None if place is None or math.isnan(rate := self.rates.item(first + place, direction)) else rate
+        )
+
+    def _lay_out(self, columns: NDArray[np.void]) -> NDArray[np.intp]:
+        """Gives the row that each port had before, or -1. A slow switch changes them at every step."""
+        vars(self).pop("ports", None)
+        before, self._rows, earlier = self._rows, {}, np.arange(len(columns))
+        dpids, firsts, counts = np.unique(columns["dpid"], return_index=True, return_counts=True)
+        for dpid, first, count in zip(dpids.tolist(), firsts.tolist(), counts.tolist(), strict=True):
+            numbers = tuple(columns["port"][first : first + count].tolist())
+            self._rows[dpid] = (first, places := _places(numbers))
+            was_first, were = before.get(dpid, _NO_ROWS)
+            if were is places:
+                earlier[first : first + count] += was_first - first
+            else:
+                earlier[first : first + count] = [was_first + were[n] if n in were else -1 for n in numbers]
+        return earlier
+
+
+@lru_cache(maxsize=64)
+def _places(numbers: tuple[int, ...]) -> dict[int, int]:
+    return {number: place for place, number in enumerate(numbers)}
 
 
 def _decode(replies: Mapping[int, PortStatsReply]) -> NDArray[np.void]:
@@ -74,4 +101,4 @@ def _decode(replies: Mapping[int, PortStatsReply]) -> NDArray[np.void]:
     columns["port"], columns["bytes"] = wire["port"], wire["bytes"]
     known = wire["seconds"] != _UNSUPPORTED_DURATION
     columns["age"] = np.where(known, wire["seconds"] + wire["nanoseconds"] * 1e-9, np.nan)
-    return columns[columns["port"] <= MAX_PORT]
+    return columns.compress(columns["port"] <= MAX_PORT)

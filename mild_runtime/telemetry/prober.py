@@ -75,7 +75,8 @@ class Prober:
             self._distrust_until = now + _HICCUP_S
         self._take_arrivals()
         if overrun > _STALL_S:
-            self._unheard.clear()
+            # The latest answers may be unread yet, so no port settles before it has been swept again.
+            self._just_swept = []
             for history in self.histories.values():
                 history.excuse(now)
         self._settle_ports(now)
