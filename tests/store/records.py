@@ -1,8 +1,14 @@
-"""Small records, and every row of a store."""
+"""Small records, every row of a store, and a controller on it."""
 
+from mild_lab.layout import load_layout
+from mild_lab.sim.simulation import Simulation
+from mild_lab.sim.world import World
+from mild_runtime.intents.settings import load_settings
 from mild_runtime.network.description import Endpoint
+from mild_runtime.northbound.api import create_api
 from mild_runtime.records import moment
 from mild_runtime.remediation.remediation import Plan, Remediation
+from mild_runtime.shipped import locate
 
 
 def remediation(number, state="suggested", **more):
@@ -20,3 +26,27 @@ def every_row(store):
             for name, table in store.tables.items()
             if name != "lease"
         }
+
+
+def site_on(store):
+    world = World(load_layout(locate("edge_cloud", "topology")), 7)
+    site = Simulation(world, load_settings(locate("lab/mild.yaml", "topology")))
+    site.start_controller(store)
+    return site
+
+
+def assert_every_list_is_served(site):
+    """Gives a way to call the API."""
+    api = create_api(site.assurance, "token")
+
+    def call(path, method="GET"):
+        return api.test_client().open(
+            f"/api/v1/{path}", method=method, headers={"Authorization": "Bearer token"}
+        )
+
+    for rule in api.url_map.iter_rules():
+        path = rule.rule.removeprefix("/api/v1/")
+        # The stream of events never ends.
+        if path != rule.rule and "GET" in rule.methods and not rule.arguments and path != "events":
+            assert call(path).status_code < 500, path
+    return call

@@ -3,15 +3,9 @@
 import numpy as np
 import pytest
 from sqlalchemy.exc import SQLAlchemyError
-from store.records import remediation
+from store.records import assert_every_list_is_served, remediation, site_on
 
 from mild_lab.faults import Fault
-from mild_lab.layout import load_layout
-from mild_lab.sim.simulation import Simulation
-from mild_lab.sim.world import World
-from mild_runtime.intents.settings import load_settings
-from mild_runtime.northbound.api import create_api
-from mild_runtime.shipped import locate
 from mild_runtime.store.database import NotFound, Retention
 from mild_runtime.store.history import History
 
@@ -58,27 +52,20 @@ def test_history_is_read_back_and_pruned(store):
 
 
 def test_the_whole_loop_and_its_api_run_on_it(store):
-    site = Simulation(
-        World(load_layout(locate("edge_cloud", "topology")), 7),
-        load_settings(locate("lab/mild.yaml", "topology")),
-    )
-    site.start_controller(store)
+    site = site_on(store)
     site.run(15)
     site.world.inject(Fault("cross_traffic", size=2, ramp=0))
     site.run(25)
     site.start_controller(store)
-    client = create_api(site.assurance, "token").test_client()
-
-    def call(path, method="GET"):
-        return client.open(f"/api/v1/{path}", method=method, headers={"Authorization": "Bearer token"})
-
+    call = assert_every_list_is_served(site)
     (waiting,) = call("remediations?state=suggested").json["items"]
     assert call(f"remediations/{waiting['id']}/approve", "POST").json["state"] == "applied"
     assert call("audit?actor=admin").json["items"][0]["event"] == "applying"
     assert call(f"incidents/{waiting['incident_id']}").json["state"] == "open"
-    lists = [rule.rule for rule in client.application.url_map.iter_rules() if "GET" in rule.methods]
-    lists = [
-        path[8:] for path in lists if path.startswith("/api/v1/") and "<" not in path and "events" not in path
-    ]
-    for path in [*lists, "audit?actor=%00", f"audit?before={2**40}", f"incidents/{2**40}"]:
+    for path in (
+        "audit?actor=%00",
+        f"audit?before={2**40}",
+        f"incidents/{2**40}",
+        f"incidents/{2**40}/verdict",
+    ):
         assert call(path).status_code < 500, path
