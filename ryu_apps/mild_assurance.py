@@ -93,6 +93,8 @@ class MildAssurance(app_manager.RyuApp):
     def stop(self) -> None:
         for timer in self._timers:
             hub.kill(timer)
+        if self._office.arrivals is None:
+            self._assurance.learning.close()
         self._office.resign()
         super().stop()
 
