@@ -8,7 +8,7 @@ an intent added under traffic                 sim/test_reconfigured_rules.py
 a switch that reconnects; rules changed       controller/test_forwarding.py
 a flapping port; a violated series that goes  test_incidents.py
 no series, two series, a repeated last value  test_sources.py
-Prometheus hangs, and echoes are answered     controller/test_odd_peers.py
+Prometheus hangs, and echoes are answered     controller/test_running_state.py
 a nightly backup; a prevented failure         test_learning_in_the_field.py
 """
 
