@@ -47,9 +47,9 @@ def time_api(folder: Path, intents: int, audit_rows: int, consoles: int, step: f
         def is_settled() -> bool:
             links = lab.rest.get("topology")["links"]
             healthy = all(way["condition"] == "healthy" for link in links for way in link["health"])
-            return healthy and lab.rest.get("status")["intents"]["compliant"] == intents
+            return healthy and lab.rest.get("intents/i0")["forecast"] is not None
 
-        wait_for(is_settled, "every intent and link to be measured", timeout=180, every=0.5)
+        wait_for(is_settled, "links to be measured, and intents forecast", timeout=120 + 30 * step, every=0.5)
         ours = Target(f"{lab.rest.url}/api/v1", lab.rest.token_file.read_text().strip())
         client.submit(api_clients.populate, ours, theirs, intents).result()
         return {
