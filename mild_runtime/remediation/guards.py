@@ -8,6 +8,7 @@ from mild_runtime.incidents.incident import Incident
 from mild_runtime.intents.compliance import State
 from mild_runtime.intents.config import Mode
 from mild_runtime.network.routes import has_its_host, why_cut
+from mild_runtime.remediation.limit import limit_objection
 from mild_runtime.remediation.policy import Policy
 from mild_runtime.remediation.remediation import IN_FORCE, Plan, Proposal, Remediation, Stage, Verdict
 from mild_runtime.remediation.reroute import reroute_objection, why_not_ours_to_move
@@ -88,7 +89,7 @@ def outdated(
         plan.hop in (situation.routes.present(each).hops or ()) for each in plan.detours
     ):
         return "its traffic no longer crosses the link"
-    return reroute_objection(plan, situation, policy) if plan.detours else None
+    return reroute_objection(plan, situation, policy) if plan.detours else limit_objection(plan, situation)
 
 
 def why_void(plan: Plan, situation: Situation) -> str | None:

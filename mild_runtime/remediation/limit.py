@@ -120,6 +120,20 @@ def plan_admit(intent: str, situation: Situation) -> Proposal:
     )
 
 
+def limit_objection(plan: Plan, situation: Situation) -> str | None:
+    """Why a limit that was sound when planned no longer is."""
+    for limit in plan.limits:
+        traffic = situation.classes.by_id[limit.traffic]
+        # Meters count in whole kilobits, so a rate at the floor may have been rounded down.
+        if limit.bits_per_second + _LEAST_RATE <= (floor := _floor(traffic, 0, situation)):
+            return f"{traffic.name} may no longer be held below {format_rate(floor)}"
+        ways = ((*(route.hops or ()), route.leaves) for route in situation.routes.of_class(traffic))
+        offered = situation.sample.offered.get(limit.hop, {}).get(limit.traffic)
+        if not offered and not any(limit.hop in way for way in ways):
+            return "its traffic no longer crosses the link"
+    return None
+
+
 def _require_meters(port: Endpoint, situation: Situation) -> None:
     if not situation.routes.managed:
         raise NoPlan("a meter would have to sit in the other app's flows")

@@ -27,9 +27,10 @@ def plan_reroute(hop: Endpoint, situation: Situation, policy: Policy, chosen: st
     An intent that the operator has `chosen` moves alone, even onto a slower path.
     """
     intents, network = situation.config.intents, situation.network
-    avoided = {network.description.locate(name) for name in policy.avoid}
-    unfit = {hop} | {
-        end for end in network.link_at if {end, end.dpid} & avoided or not _is_sound(end, situation)
+    unfit = {
+        hop,
+        *_avoided(situation, policy),
+        *(end for end in network.link_at if not _is_sound(end, situation)),
     }
     candidates = [
         name
@@ -120,8 +121,10 @@ class _Draft:
 
 def reroute_objection(plan: Plan, situation: Situation, policy: Policy) -> str | None:
     """Why a detour that was sound when planned no longer is."""
-    shifts = load_shifts(plan.hop, plan.detours, situation)
+    shifts, avoided = load_shifts(plan.hop, plan.detours, situation), _avoided(situation, policy)
     for end, shift in shifts.items():
+        if shift > 0 and end in avoided:
+            return f"the policy avoids the link at {situation.network.port_name(end)}"
         if shift > 0 and (health := situation.sample.health_of(end)).condition is not Condition.HEALTHY:
             return f"the link at {situation.network.port_name(end)} is {health.condition}"
     # Half the headroom, so that a suggestion does not come and go with every ripple of load.
@@ -136,6 +139,13 @@ def why_not_ours_to_move(classes: Iterable[int], situation: Situation) -> str | 
             if not situation.config.intents[name].steer:
                 return f"another app forwards {name}, which does not say `steer: true`"
     return None
+
+
+def _avoided(situation: Situation, policy: Policy) -> set[Endpoint]:
+    places = {situation.network.description.locate(name) for name in policy.avoid}
+    return (
+        {end for end in situation.network.link_at if end in places or end.dpid in places} if places else set()
+    )
 
 
 def _is_sound(end: Endpoint, situation: Situation) -> bool:

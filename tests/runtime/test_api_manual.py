@@ -1,6 +1,7 @@
 """Reroutes and limits that an operator asks for, and their dry runs."""
 
 from mild_runtime.network.description import Endpoint
+from mild_runtime.northbound.configuration import reload
 
 
 def ask(site, traffic, rate=None, link="s1:1", **more):
@@ -114,3 +115,21 @@ def test_deleting_an_intent_ends_its_remediations(operate):
     assert site.act(waiting, "approve").status_code == 409
     site.outcome(detour, "released")
     assert site.tables() == before
+
+
+def test_an_approval_is_held_against_the_policy_floors_and_paths_of_its_own_time(operate, tmp_path):
+    site = operate(policy="headroom: 20")
+    too_low, left_behind = ask(site, "backup", "300kbit/s").json, ask(site, "api", "400kbit/s").json
+    forbidden = ask(site, "analytics").json
+    apply(site, "api")
+    file = tmp_path / "mild.yaml"
+    file.write_text(file.read_text().replace("floor: 200kbit/s", "floor: 1Mbit/s"))
+    (tmp_path / "policy.yaml").write_text("avoid: [s4]")
+    reload(site.assurance, file, "someone")
+    site.run(3)
+    for stale, words in (
+        (too_low, "below 1 Mbit/s"),
+        (left_behind, "no longer crosses"),
+        (forbidden, "avoids"),
+    ):
+        assert words in site.act(stale, "approve").json["detail"]
