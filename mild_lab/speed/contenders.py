@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -45,6 +46,23 @@ class Contender:
 
     def scrape(self) -> str:
         return requests.get(f"{self.url}/metrics", headers={"Accept-Encoding": "identity"}, timeout=300).text
+
+    @contextmanager
+    def timing_answers(self, seconds: list[float]) -> Iterator[None]:
+        """Asks for /healthz ten times a second during the block, and adds each wait to `seconds`."""
+
+        def ask() -> None:
+            while not over.wait(0.1):
+                seconds.append(requests.get(f"{self.url}/healthz", timeout=300).elapsed.total_seconds())
+
+        over = threading.Event()
+        asker = threading.Thread(target=ask, daemon=True)
+        asker.start()
+        try:
+            yield
+        finally:
+            over.set()
+            asker.join()
 
     def totals(self) -> dict[str, float]:
         """The metrics that have no labels."""

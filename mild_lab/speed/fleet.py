@@ -6,7 +6,7 @@ import random
 import resource
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from mild_lab.errors import LabError
 from mild_lab.sim.dataplane import Dataplane, ethernet_fields
@@ -41,7 +41,7 @@ class Fleet:
         for tally in (*network.sent.values(), *network.received.values()):
             tally.rate = chance.uniform(1e5, 1e9)
         self.switches = {dpid: TcpSwitch(network, dpid, self._clock, self._send) for dpid in network.tables}
-        self._started = time.monotonic()
+        self._started = 0.0
         self._keys: dict[str, FlowKey] = {}
 
     @property
@@ -58,7 +58,8 @@ class Fleet:
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         gc.disable()  # A pause of ours would count against the controller.
-        self._contender, self._started, tasks = contender, time.monotonic(), []
+        self._contender, tasks = contender, []
+        self._started = self._started or time.monotonic()
         try:
             for number, switch in enumerate(self.switches.values(), 1):
                 tasks.append(asyncio.create_task(switch.serve(LOOPBACK, contender.openflow_port)))
@@ -69,8 +70,7 @@ class Fleet:
             gc.enable()
             for task in tasks:
                 task.cancel()
-            with suppress(asyncio.CancelledError):
-                await asyncio.gather(*tasks, return_exceptions=True)
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     async def until(self, condition: Callable[[], object], what: str, every: float = 0.1) -> float:
         """The fleet's age when the condition first held."""

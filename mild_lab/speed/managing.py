@@ -3,13 +3,15 @@
 import asyncio
 import math
 import random
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from mild_lab.errors import LabError
+from mild_lab.rest import Rest
 from mild_lab.speed import contenders
 from mild_lab.speed.contenders import Contender
 from mild_lab.speed.fleet import Fleet
@@ -32,6 +34,8 @@ class Managing:
     """Until the rules tell every link from every host port."""
     forwarding_s: float
     """Until the last rule for hosts, intents and failover is in place."""
+    longest_stall_ms: float
+    """The longest wait for /healthz until then."""
     core_percent: float
     assessment_cpu_ms: float
     """All that a step does once the counters are in."""
@@ -44,7 +48,14 @@ class Managing:
     paths_cut: int
     paths_bridged: int
     """Those that a failover group carried meanwhile."""
+    metrics_ms: float
+    topology_ms: float
+    intents_ms: float
+    """The time to answer each of these three routes."""
     peak_memory_mb: float
+    restart_s: float = 0.0
+    """From the switches' return to a controller that was killed, until it is ready."""
+    restart_changes: int = 0
 
 
 class _Repair(NamedTuple):
@@ -60,24 +71,27 @@ def manage(pods: int, seconds: int, failures: int, step_s: int = 5) -> Managing:
     intents, fleet = paired_intents(network, chance), Fleet(network)
     named = {str(host.ip.ip): name for name, host in network.hosts.items()}
     pairs = [(named[each["traffic"]["from"]], named[each["traffic"]["to"]]) for each in intents.values()]
-    with (
-        TemporaryDirectory() as folder,
-        contenders.mild(Path(folder), {"step": f"{step_s}s", "intents": intents}) as contender,
-    ):
-        return asyncio.run(
-            _manage(fleet, contender, pairs, math.ceil(seconds / step_s) * step_s, failures, chance)
-        )
+    config, seconds = {"step": f"{step_s}s", "intents": intents}, math.ceil(seconds / step_s) * step_s
+    with TemporaryDirectory() as folder:
+        with contenders.mild(Path(folder), config) as contender:
+            figures = asyncio.run(_manage(fleet, contender, pairs, seconds, failures, chance))
+        with contenders.mild(Path(folder), config) as contender:
+            restart_s, changes = asyncio.run(_restart(fleet, contender))
+    return replace(figures, restart_s=restart_s, restart_changes=changes)
 
 
 async def _manage(
     fleet: Fleet, contender: Contender, pairs: list[_Pair], seconds: int, failures: int, chance: random.Random
 ) -> Managing:
     async with fleet.connected(contender):
-        discovered_s = await fleet.until(fleet.is_discovered, "discovery")
-        await fleet.until(fleet.greet, "learning hosts", every=1)
-        both_ways = pairs + [(target, source) for source, target in pairs]
-        await fleet.until(lambda: all(_path(fleet, pair) is not None for pair in both_ways), "forwarding", 1)
-        forwarding_s = await fleet.until_quiet(_QUIET_S)
+        with contender.timing_answers(waits := [0.0]):
+            discovered_s = await fleet.until(fleet.is_discovered, "discovery")
+            await fleet.until(fleet.greet, "learning hosts", every=1)
+            both_ways = pairs + [(target, source) for source, target in pairs]
+            await fleet.until(
+                lambda: all(_path(fleet, pair) is not None for pair in both_ways), "forwarding", 1
+            )
+            forwarding_s = await fleet.until_quiet(_QUIET_S)
         rules = sum(len(tables.flows) for tables in fleet.network.tables.values())
         # Until links have had enough probes their figures are unknown, which is cheaper to assess.
         await asyncio.to_thread(
@@ -95,6 +109,7 @@ async def _manage(
             name: value - before.get(name, 0)
             for name, value in (await asyncio.to_thread(contender.totals)).items()
         }
+        answers = await asyncio.to_thread(_time_routes, contender)
         repairs = [await _fail_a_link(fleet, both_ways, chance) for _ in range(failures)]
     return Managing(
         len(fleet.switches),
@@ -103,6 +118,7 @@ async def _manage(
         rules,
         discovered_s,
         forwarding_s,
+        longest_stall_ms=1e3 * max(waits),
         core_percent=100 * share,
         assessment_cpu_ms=1e3 * gained["mild_assessment_cpu_seconds_total"] / gained["mild_steps_total"],
         late_steps=int(gained["mild_late_steps_total"]),
@@ -111,8 +127,34 @@ async def _manage(
         all_rules_ms=median(each.all_ms for each in repairs),
         paths_cut=sum(each.cut for each in repairs),
         paths_bridged=sum(each.bridged for each in repairs),
+        metrics_ms=answers["metrics"],
+        topology_ms=answers["topology"],
+        intents_ms=answers["intents"],
         peak_memory_mb=contender.peak_memory_mb(),
     )
+
+
+async def _restart(fleet: Fleet, contender: Contender) -> tuple[float, int]:
+    fleet.network.log, started = [], fleet.age
+    async with fleet.connected(contender):
+        await asyncio.to_thread(wait_for, _rest(contender).ready, "the restart", 600, 0.2)
+        ready_s = fleet.age - started
+        await fleet.until_quiet(_QUIET_S)
+    return ready_s, len(fleet.network.log)
+
+
+def _time_routes(contender: Contender) -> dict[str, float]:
+    """Each route's first answer in a step, which no cache has shortened."""
+    times = {}
+    for route in ("metrics", "topology", "intents"):
+        started = time.perf_counter()
+        contender.scrape() if route == "metrics" else _rest(contender).get(route)
+        times[route] = 1e3 * (time.perf_counter() - started)
+    return times
+
+
+def _rest(contender: Contender) -> Rest:
+    return Rest(str(contender.url), contender.log.parent / "state" / "admin.token")
 
 
 async def _fail_a_link(fleet: Fleet, pairs: list[_Pair], chance: random.Random) -> _Repair:

@@ -5,7 +5,7 @@ and deleted from the source inwards, so that after any prefix a packet only meet
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import lru_cache
@@ -46,6 +46,7 @@ _STAGES_OF_KIND: dict[int, tuple[_Stage, _Stage]] = {
     Kind.DETOUR: (_Stage.SET_DETOURS, _Stage.DELETE_DETOURS),
     Kind.BACKUP: (_Stage.SET_BACKUPS, _Stage.DELETE_BACKUPS),
 }
+_FLOWS_BETWEEN_PAUSES = 200_000
 _ORDINARY = (_Stage.SET_FLOWS, _Stage.DELETE_FLOWS)
 
 
@@ -62,14 +63,22 @@ def diff(
     desired: Mapping[int, Tables],
     observed: Mapping[int, Tables],
     far_end: Mapping[Endpoint, Endpoint] | None = None,
+    pause: Callable[[], None] = lambda: None,
 ) -> list[Phase]:
-    """Covers the observed switches. Rules that are not ours are left alone. `far_end` has the live links."""
+    """Covers the observed switches, and leaves alone rules that are not ours.
+
+    `far_end` has the live links. `pause` is called now and then in a very large network.
+    """
+    compared = 0
     redirected: dict[tuple[Endpoint, FlowKey], Flow] = {}
     staged: dict[tuple[_Stage, int], dict[int, list[Change]]] = defaultdict(lambda: defaultdict(list))
     for dpid, have in observed.items():
         want = desired.get(dpid, Tables())
         if want is have:
             continue
+        if (compared := compared + len(want.flows)) > _FLOWS_BETWEEN_PAUSES:
+            compared = 0
+            pause()
         for number, rate in want.meters.items():
             if have.meters.get(number) != rate:
                 staged[_Stage.SET_METERS, 0][dpid].append(SetMeter(number, rate, number in have.meters))

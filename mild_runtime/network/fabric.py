@@ -150,7 +150,9 @@ class Fabric:
                 }
                 sent = self._sent
                 unsure = {d: tables for d, tables in observed.items() if not usable[d].holds(sent.get(d))}
-                phases = diff(sent, unsure, self.blueprint.routes.paths.far_end)
+                phases = diff(
+                    sent, unsure, self.blueprint.routes.paths.far_end, lambda: self._scheduler.sleep(0)
+                )
                 # Changes that keep coming are taken together, and get at most half of our time.
                 now = self._scheduler.now()
                 self._rest_until = now + min(now - started, _MAX_REST_S)

@@ -32,6 +32,7 @@ from mild_runtime.network.rules import (
 
 MAX_BACKUP_RULES = 100_000
 _LABEL_PRIORITY = 30
+_GUARD_COOKIE = cookie(Kind.PIPELINE)
 Backup = tuple[Endpoint, Endpoint, Hops]
 """A route's way into a switch, its way out, and the way round that link."""
 
@@ -54,12 +55,12 @@ class Backups:
         backups = []
         entry, target = route.enters, route.leaves.dpid
         for hop in route.hops or () if route.host else ():
-            counted = (hop, route.host) in self._counted
+            counted = (rule := (hop, route.host)) in self._counted
             allowed = hop.dpid in self._able and (counted or self._rules < MAX_BACKUP_RULES)
             if allowed and (way := self._paths.around(hop, target)):
                 backups.append((entry, hop, way))
                 if not counted:
-                    self._counted.add((hop, route.host))
+                    self._counted.add(rule)
                     self._rules += len(way) + 1
             entry = self._paths.far_end[hop]
         return backups
@@ -90,7 +91,7 @@ def add_groups(tables: Tables, guards: Iterable[Guard]) -> None:
         while groups.setdefault(number, buckets) != buckets:
             number = GROUP_IDS[(GROUP_IDS.index(number) + 1) % len(GROUP_IDS)]
         # In an action set, a group overrides the output.
-        tables.flows[key] = Flow(cookie(Kind.PIPELINE), group=number)
+        tables.flows[key] = Flow(_GUARD_COOKIE, group=number)
 
 
 def _add_label(mac: str, way: Hops, leaves: Endpoint, flows: dict[int, Flows]) -> str:

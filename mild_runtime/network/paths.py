@@ -88,9 +88,10 @@ class Paths:
 
     def around(self, hop: Endpoint, target: int) -> Hops | None:
         """The hops from a link's near end to the target, over sound links other than that one."""
-        if (hop, target) not in self._ways_around:
-            self._ways_around[hop, target] = self._search_around(hop, target)
-        return self._ways_around[hop, target]
+        try:
+            return self._ways_around[hop, target]
+        except KeyError:
+            return self._ways_around.setdefault((hop, target), self._search_around(hop, target))
 
     @property
     def flooding_ports(self) -> set[Endpoint]:

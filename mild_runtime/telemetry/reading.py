@@ -13,8 +13,10 @@ class NoData(Exception):
     """A source has no usable value. The message is shown to the operator."""
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Reading:
+    """Never changed. It is not frozen because a step builds thousands."""
+
     value: float | None
     age_s: float | None = None
     reason: str | None = None

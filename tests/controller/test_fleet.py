@@ -17,11 +17,12 @@ def test_a_ring_is_discovered_and_polled_beside_the_bare_monitor():
     assert ours["core_percent"] > 0 and ours["scrape_cpu_ms"] > 0
 
 
-def test_a_fat_trees_intents_are_bridged_and_repaired_when_a_link_fails():
+def test_a_fat_trees_intents_are_repaired_when_a_link_fails_and_a_restart_changes_nothing():
     figures = manage(pods=4, seconds=2, failures=1, step_s=1)
     assert (figures.switches, figures.hosts, figures.intents) == (20, 16, 8)
     assert figures.paths_bridged == figures.paths_cut > 0
     assert 0 < figures.repair_ms <= figures.all_rules_ms and figures.assessment_cpu_ms > 0
+    assert figures.restart_changes == 0
 
 
 def test_twenty_pods_make_five_hundred_switches():
