@@ -11,6 +11,7 @@ from mild_cli.client import Controller
 from mild_cli.display import AsJson, number, show_table, span, state, write
 from mild_cli.failures import Failed
 from mild_cli.views import rate
+from mild_runtime.network.rules import LOCAL
 
 commands = typer.Typer()
 
@@ -79,11 +80,12 @@ def switches(as_json: AsJson = False) -> None:
     """Switches, and whether they hold our rules."""
 
     def row(switch: Any) -> tuple[object, ...]:
+        ups = [port["up"] for port in switch["ports"] if port["number"] != LOCAL]
         return (
             switch["name"],
             switch["dpid"],
             state("ready" if switch["in_sync"] else "pending" if switch["connected"] else "down"),
-            f"{sum(port['up'] for port in switch['ports'])} of {len(switch['ports'])}",
+            f"{sum(ups)} of {len(ups)}",
             "yes" if switch["has_meters"] else "no",
             "yes" if switch["has_failover_groups"] else "no",
             switch["fault"] or "",
@@ -99,9 +101,20 @@ def hosts(as_json: AsJson = False) -> None:
     """Hosts, and where they are plugged in."""
     found = Controller().get("topology")["hosts"]
     rows = (
-        (each["name"], each["at"], each["mac"], each["vlan"], ", ".join(each["addresses"])) for each in found
+        (
+            each["name"],
+            each["at"],
+            each["mac"],
+            each["vlan"],
+            ", ".join(sorted(each["addresses"], key=_is_ipv6)),
+        )
+        for each in found
     )
     show_table(found, as_json, ("host", "at", "mac", "vlan", "addresses"), rows, "No host has spoken yet.")
+
+
+def _is_ipv6(address: str) -> bool:
+    return ":" in address
 
 
 @commands.command()

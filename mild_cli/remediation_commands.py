@@ -42,11 +42,15 @@ def list_remediations(
 
 
 @remediations.command("show")
-def show_remediation(id: Id, as_json: AsJson = False) -> None:
-    """Its paths and loads before and after, its rules, and their undo."""
+def show_remediation(
+    id: Id,
+    rules: Annotated[bool, typer.Option("--rules", help="Also each rule, and the undo.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Its paths and loads before and after."""
     controller = Controller()
     found = controller.get(f"remediations/{id}")
-    show(found, as_json, lambda _: views.remediation_page(found, controller.now, with_rules=True))
+    show(found, as_json, lambda _: views.remediation_page(found, controller.now, rules))
 
 
 @remediations.command()

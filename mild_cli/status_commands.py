@@ -121,11 +121,15 @@ def _keep_on_screen() -> None:
 
 
 def _follow(as_json: bool) -> None:
+    said: dict[object, Line] = {}
     for kind, data in _events():
         if as_json:
             print(json.dumps({"event": kind, "data": data}), flush=True)
-        else:
-            write([[f"{datetime.now():%Y-%m-%d %H:%M:%S}  ", *_news(kind, data)]])
+        # An incident is sent again whenever its evidence or urgency moves.
+        elif (news := _news(kind, data)) != said.get(data.get("id")):
+            write([[f"{datetime.now():%Y-%m-%d %H:%M:%S}  ", *news]])
+            if kind == "incident":
+                said[data["id"]] = news
 
 
 def _events() -> Iterator[tuple[str, Any]]:
@@ -158,7 +162,7 @@ def _news(kind: str, data: Any) -> Line:
         case "intent":
             return [f"intent {data['name']} is ", state(data["state"]), f": {data['reason']}"]
         case "incident":
-            advice = f"; {data['advice']}" if data["advice"] else ""
+            advice = f". {data['advice']}" if data["advice"] else ""
             return [f"incident {data['id']} is ", state(data["state"]), f": {views.cause(data)}{advice}"]
         case "remediation":
             verdict = [", ", state(data["verdict"])] if data["verdict"] else []

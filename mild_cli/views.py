@@ -31,7 +31,9 @@ def standing(intent: Any) -> str:
 
 def _time_to_failure(holder: Any) -> str | None:
     seconds = holder and holder["time_to_failure_s"]
-    return f"{span(seconds[0])} to {span(seconds[1])}" if seconds else None
+    if not seconds:
+        return None
+    return f"{span(seconds[0])} to {span(seconds[1])}" if seconds[0] else f"{span(seconds[1])} or less"
 
 
 def _remark(intent: Any) -> str:
@@ -158,9 +160,11 @@ def remediation_table(remediations: list[Any], now: datetime, empty: str = "") -
 def remediation_page(remediation: Any, now: datetime, with_rules: bool = False) -> Iterator[Line]:
     def load(change: Any) -> str:
         capacity = f", of {rate(change['capacity'])}" if change["capacity"] else ""
-        return f"{change['hop']}: {rate(change['before'])} becomes {rate(change['after'])}{capacity}"
+        loads = f"{rate(change['before'])} becomes {rate(change['after'])}"
+        return f"{change['hop']}: {'unknown' if change['before'] is None else loads}{capacity}"
 
     kept, approver = remediation["id"] or None, remediation["approved_by"]
+    listed = f"; `mild remediations {kept} --rules` lists them"
     waits = kept and remediation["state"] == "suggested"
     return facts(
         remediation=kept,
@@ -177,7 +181,7 @@ def remediation_page(remediation: Any, now: datetime, with_rules: bool = False) 
             for each in remediation["paths"]
         ],
         loads=list(map(load, remediation["loads"])),
-        rules=remediation["rules"] if with_rules else f"{len(remediation['rules'])} changes",
+        rules=remediation["rules"] if with_rules else f"{len(remediation['rules'])} changes" + listed,
         undo=remediation["undo"] if with_rules else None,
         expires=relative(remediation["expires_at"], now) if waits else None,
         approved=approver and f"by {approver}, {local(remediation['approved_at'])}",

@@ -78,7 +78,8 @@ def _links(assurance: Assurance) -> Iterator[Check]:
                 if not ((facts := network.facts(link)) and facts.capacity) and not health(link.a).capacity
             ),
             Outcome.WARNING,
-            "unknown for {}, so their load is unknown until they overflow; declare them in network.file",
+            "unknown for {}, so their load is unknown until they overflow; declare them in network.file, "
+            "which `mild links --out FILE` drafts",
             "known for every link",
         )
 

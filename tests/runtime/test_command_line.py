@@ -80,7 +80,7 @@ def test_an_incident_from_warning_to_rollback(mild, operator, monkeypatch):
     assert [each["id"] for each in mild("incidents", "--state", "open", "--json")] == [incident]
     story = mild("incidents", incident).out
     assert suggestion["cause"]["name"] in story and suggestion["summary"] in story
-    plan = mild("remediations", number).out
+    plan = mild("remediations", number, "--rules").out
     assert all(rule in plan for rule in suggestion["rules"] + suggestion["undo"])
     assert "the same" in mild("remediations", "replay", number).out
 
@@ -219,7 +219,7 @@ def test_lists_go_on_past_a_page(mild, operator, monkeypatch):
 def test_the_network_is_listed_and_written_as_a_topology_file(mild, operator, tmp_path):
     assert re.search(r"^s1 +1 +ready", mild("switches").out, re.M)
     assert "10.0.0.11" in mild("hosts").out and "api.path_loss" in mild("kpis").out
-    assert "Nothing" in mild("findings").out
+    assert "Nothing" in mild("findings").out and "No site model" in mild("models").out
     mild("links", "--out", "topology.yaml")
     (tmp_path / "own.yaml").write_text("network: {file: topology.yaml}")
 
