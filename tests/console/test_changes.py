@@ -111,3 +111,14 @@ def test_a_planned_change_waits_for_approval_and_a_pause_is_shown_everywhere(sit
     commit(page, "Resume")
     expect(page.locator(".notices")).to_be_empty()
     assert not site.get("status")["paused"]
+
+
+def test_a_model_is_trained_and_rejected_from_its_page(site, visit):
+    page = visit(site, "model")
+    press(page, "Train a model")
+    commit(page, "Train")
+    expect(row(page, "Model 1")).to_contain_text("training")
+    press(row(page, "Model 1"), "Reject")
+    commit(page, "Reject")
+    expect(row(page, "Model 1").locator(".badge")).to_have_text("rejected")
+    assert site.get("models/1")["state"] == "rejected"

@@ -22,12 +22,12 @@ def blueprint() -> Blueprint:
     console = Blueprint("console", __name__, template_folder="templates")
     paths = sorted(path for path in _STATIC.rglob("*") if path.suffix in _TYPES)
     files = {path.relative_to(_STATIC).as_posix(): path.read_bytes() for path in paths}
+    files["style.css"] = b"".join(content for name, content in files.items() if name.endswith(".css"))
     # With their digest in their address, files can be kept for good, and an upgrade never mixes old and new.
     folder = f"console/{sha256(b''.join(files.values())).hexdigest()[:12]}"
 
     @console.get("/")
     def page() -> Response:
-        # The page names every module, so that the browser need not find them one import at a time.
         html = render_template("console.html", folder=folder, files=files)
         return Response(html, headers=_HEADERS | {"Cache-Control": "no-cache"})
 

@@ -6,29 +6,46 @@ import { allIntents } from "./core/intents.js";
 import { live, reconnect, stayConnected } from "./core/live.js";
 import { route } from "./core/route.js";
 import { session, takeTokenFromLink, token } from "./core/session.js";
-import { history } from "./pages/history.js";
-import { incident } from "./pages/incident.js";
-import { incidents } from "./pages/incidents.js";
-import { intent } from "./pages/intent.js";
-import { maintenance } from "./pages/maintenance.js";
-import { model } from "./pages/model.js";
-import { network } from "./pages/network.js";
-import { overview } from "./pages/overview.js";
-import { remediation, remediations } from "./pages/remediations.js";
 import { connecting, signIn } from "./pages/sign-in.js";
-import { silences } from "./pages/silences.js";
 import { dismiss } from "./parts/dialog.js";
-import { onKey } from "./parts/keys.js";
+import { onKey, SECTIONS } from "./parts/keys.js";
 import { shell } from "./parts/shell.js";
-import { notFound } from "./parts/widgets.js";
+import { button, empty, loading, notFound } from "./parts/widgets.js";
 
-const LISTS = { "": overview, intents: overview, map: network, incidents, remediations, silences, maintenance, model, history };
-const DETAILS = { intents: intent, incidents: incident, remediations: remediation };
+// Each section's module in `pages`, and those of the sections that have a page for each item.
+const LISTS = new Map(SECTIONS.map(([path]) => [path, { "": "overview", map: "network" }[path] ?? path]));
+const DETAILS = new Map([
+  ["intents", "intent"],
+  ["incidents", "incident"],
+  ["remediations", "remediation"],
+]);
+const REST_AFTER_MS = 2000;
+const pages = new Map();
+
+const pageName = () => (route().name ? DETAILS : LISTS).get(route().page);
+
+/** The page in the address is fetched first, and the others once it has been drawn. */
+async function load(name) {
+  if (!name || pages.has(name)) return;
+  pages.set(name, loading);
+  const failed = () =>
+    empty(
+      "This page could not be loaded",
+      button("Load the console again", () => location.reload()),
+    );
+  pages.set(
+    name,
+    await import(`./pages/${name}.js`).then(
+      (module) => module[name],
+      () => failed,
+    ),
+  );
+  redraw();
+}
 
 function page() {
-  const { page: section, name } = route();
-  const pages = name ? DETAILS : LISTS;
-  return Object.hasOwn(pages, section) ? pages[section](name) : notFound("page");
+  load(pageName());
+  return pageName() ? pages.get(pageName())(route().name) : notFound("page");
 }
 
 function view() {
@@ -58,6 +75,9 @@ setInterval(() => {
 }, 1000);
 
 takeTokenFromLink();
+load(pageName()).then(() =>
+  setTimeout(() => [...LISTS.values(), ...DETAILS.values()].forEach(load), REST_AFTER_MS),
+);
 // Asked for beside the session rather than after it, which saves the first page a round trip.
 if (token() && route().path === "") allIntents();
 mount(document.getElementById("app"), view);

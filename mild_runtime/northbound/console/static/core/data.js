@@ -25,7 +25,8 @@ export function read(key, { every = 60, path = key } = {}) {
   const entry = entries.get(key);
   const wait = entry.outdated ? MIN_GAP_MS : failed(entry) ? RETRY_MS : every * 1000;
   entry.readAt = Date.now();
-  if (!entry.loading && (entry.urgent || (!document.hidden && entry.readAt - entry.loadedAt >= wait))) load(entry, path);
+  if (!entry.loading && (entry.urgent || (!document.hidden && entry.readAt - entry.loadedAt >= wait)))
+    load(entry, path);
   return entry.value;
 }
 

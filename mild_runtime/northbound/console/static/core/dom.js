@@ -20,7 +20,8 @@ export function h(selector, ...rest) {
 // A child that is left out still holds its place, so that its siblings are not mistaken for it.
 function describe(children) {
   return children.flatMap((child, place) => {
-    if (Array.isArray(child)) return describe(child).map((each) => ({ ...each, place: `${place}.${each.place}` }));
+    if (Array.isArray(child))
+      return describe(child).map((each) => ({ ...each, place: `${place}.${each.place}` }));
     return isShown(child) ? [child.tag ? { ...child, place } : { text: String(child), place }] : [];
   });
 }
@@ -75,7 +76,8 @@ export function mount(root, view) {
     const focused = document.activeElement;
     patch(root, describe([view()]));
     // Moving an element, as when a table's order changes, takes the focus from it.
-    if (focused?.isConnected && document.activeElement === document.body) focused.focus({ preventScroll: true });
+    if (focused?.isConnected && document.activeElement === document.body)
+      focused.focus({ preventScroll: true });
   };
   draw();
 }

@@ -3,8 +3,12 @@
 export const NONE = "–";
 
 const MOST_DIGITS = 8;
-const remembered = (make, made = {}) => (key) => (made[key] ??= make(key));
-const toDigits = (notation) => (digits) => new Intl.NumberFormat("en", { notation, maximumSignificantDigits: digits });
+const remembered =
+  (make, made = {}) =>
+  (key) =>
+    (made[key] ??= make(key));
+const toDigits = (notation) => (digits) =>
+  new Intl.NumberFormat("en", { notation, maximumSignificantDigits: digits });
 const significant = remembered(toDigits("standard"));
 const compact = remembered(toDigits("compact"));
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
@@ -21,8 +25,10 @@ const formats = {
 export function number(value, unit, digits = 3) {
   if (value == null) return NONE;
   const size = Math.abs(value);
-  const rounded = size >= 1e6 ? compact(Math.max(4, digits)) : size >= 10 ** digits ? whole : significant(digits);
-  const text = size && size < 1e-4 ? Number(value.toPrecision(digits)).toExponential() : rounded.format(value);
+  const rounded =
+    size >= 1e6 ? compact(Math.max(4, digits)) : size >= 10 ** digits ? whole : significant(digits);
+  const text =
+    size && size < 1e-4 ? Number(value.toPrecision(digits)).toExponential() : rounded.format(value);
   return unit ? `${text}${unit === "%" ? "" : " "}${unit}` : text;
 }
 
@@ -32,7 +38,13 @@ export const exact = (value, unit) => number(value, unit, MOST_DIGITS);
 export function measured({ value, limit, unit }) {
   const side = (each) => Math.sign(each - limit);
   let digits = Math.min(MOST_DIGITS, Math.max(3, (limit ?? 0).toExponential().replace(/e.*|\D/g, "").length));
-  while (value != null && limit != null && digits < MOST_DIGITS && side(value.toPrecision(digits)) !== side(value)) digits++;
+  while (
+    value != null &&
+    limit != null &&
+    digits < MOST_DIGITS &&
+    side(value.toPrecision(digits)) !== side(value)
+  )
+    digits++;
   return number(value, unit, digits);
 }
 
@@ -46,7 +58,11 @@ export function rate(bits) {
 
 export function duration(seconds) {
   if (seconds == null) return NONE;
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([each]) => seconds >= 2 * each) ?? [1, "s"];
+  const [size, unit] = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ].find(([each]) => seconds >= 2 * each) ?? [1, "s"];
   return `${Math.round(Math.max(0, seconds) / size)} ${unit}`;
 }
 
@@ -60,7 +76,8 @@ export function timeRange(range) {
 
 export const naturally = new Intl.Collator("en", { numeric: true }).compare;
 export const clock = (seconds, precision = "second") => formats[precision].format(seconds * 1000);
-export const count = (amount, one, many = `${one}s`) => `${whole.format(amount)} ${amount === 1 ? one : many}`;
+export const count = (amount, one, many = `${one}s`) =>
+  `${whole.format(amount)} ${amount === 1 ? one : many}`;
 export const words = (name) => name.replaceAll("_", " ");
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 

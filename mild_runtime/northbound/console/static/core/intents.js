@@ -43,7 +43,10 @@ function historyPath(name, since, until, points = 300) {
 export function readHistory(name, label, { since, until }) {
   const latest = seconds(live.status.sampled_at) + live.status.step_s;
   const every = until < now() - 1 ? 60 : eachStep(Math.max(2, (until - since) / 300));
-  return read(`${intentPath(name)}/history#${label}`, { every, path: historyPath(name, since, Math.max(since, Math.min(until, latest))) });
+  return read(`${intentPath(name)}/history#${label}`, {
+    every,
+    path: historyPath(name, since, Math.max(since, Math.min(until, latest))),
+  });
 }
 
 export const trendSpan = () => TREND_STEPS * live.status.step_s;

@@ -34,7 +34,7 @@ function setStatus(status) {
   redraw();
 }
 
-export async function fetchStatus() {
+async function fetchStatus() {
   const [user, status] = await Promise.all([call("GET", "whoami"), call("GET", "status")]);
   session.user = user;
   setStatus(status);
@@ -67,7 +67,11 @@ async function listen() {
       const frames = (rest + chunk.value).split("\n\n");
       rest = frames.pop();
       for (const frame of frames) {
-        const field = (name) => frame.split("\n").find((line) => line.startsWith(name))?.slice(name.length);
+        const field = (name) =>
+          frame
+            .split("\n")
+            .find((line) => line.startsWith(name))
+            ?.slice(name.length);
         if (field("data: ")) await handle(field("event: "), JSON.parse(field("data: ")));
       }
     }

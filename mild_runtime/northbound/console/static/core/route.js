@@ -17,7 +17,9 @@ export function route() {
 }
 
 export function withQuery(path, values = {}) {
-  const query = new URLSearchParams(Object.entries(values).filter(([, value]) => value != null && value !== ""));
+  const query = new URLSearchParams(
+    Object.entries(values).filter(([, value]) => value != null && value !== ""),
+  );
   return query.size ? `${path}?${query}` : path;
 }
 

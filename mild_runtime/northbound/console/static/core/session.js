@@ -27,7 +27,14 @@ export function keepToken(secret) {
 export function takeTokenFromLink() {
   const found = location.hash.match(/[#?&]token=([^&]*)/);
   if (!found) return false;
-  history.replaceState(null, "", location.hash.replace(/token=[^&]*&?/g, "").replace(/[?&]$/, "").replace(/^#$/, "#/"));
+  history.replaceState(
+    null,
+    "",
+    location.hash
+      .replace(/token=[^&]*&?/g, "")
+      .replace(/[?&]$/, "")
+      .replace(/^#$/, "#/"),
+  );
   keepToken(found[1]);
   return true;
 }

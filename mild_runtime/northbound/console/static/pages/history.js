@@ -15,13 +15,20 @@ const EXPORT_MS = 600_000;
 
 const COLUMNS = [
   ["Subject", (each) => [subjectLink(each.subject), each.note && h("small", each.note)], "name"],
-  ["Event", (each) => h("a", { href: changed({ event: each.event, before: "" }) }, badge(each.event, words(each.event))), "state"],
+  [
+    "Event",
+    (each) =>
+      h("a", { href: changed({ event: each.event, before: "" }) }, badge(each.event, words(each.event))),
+    "state",
+  ],
   ["Actor", (each) => h("a", { href: changed({ actor: each.actor, before: "" }) }, each.actor)],
   ["Time", (each) => moment(each.time), "number"],
 ];
 
 async function download(filters) {
-  const response = await request("GET", withQuery("audit.jsonl", filters), { signal: AbortSignal.timeout(EXPORT_MS) });
+  const response = await request("GET", withQuery("audit.jsonl", filters), {
+    signal: AbortSignal.timeout(EXPORT_MS),
+  });
   const href = URL.createObjectURL(await response.blob());
   Object.assign(document.createElement("a"), { href, download: "audit.jsonl" }).click();
   URL.revokeObjectURL(href);
@@ -29,16 +36,34 @@ async function download(filters) {
 
 export function history() {
   const filters = Object.fromEntries(Object.keys(FILTERS).map((name) => [name, parameter(name)]));
-  const listing = read(withQuery("audit", { ...filters, before: parameter("before"), limit: PAGE_SIZE }), { every: 10 });
+  const listing = read(withQuery("audit", { ...filters, before: parameter("before"), limit: PAGE_SIZE }), {
+    every: 10,
+  });
   const box = ([name, label]) => {
     const onchange = (event) => filter({ [name]: event.target.value.trim(), before: "" });
-    return h("input", { type: "search", placeholder: label, "aria-label": label, value: filters[name], onchange, onsearch: onchange });
+    return h("input", {
+      type: "search",
+      placeholder: label,
+      "aria-label": label,
+      value: filters[name],
+      onchange,
+      onsearch: onchange,
+    });
   };
   const none = Object.values(filters).some(Boolean)
     ? empty("Nothing fits the filter", "A filter has to match in full. ", link("history", "Show everything"))
     : empty("Nothing has been changed yet", "Every change is listed here, with who made it and why.");
   return [
-    heading("History", "Who did what, and why", button("Export as JSON lines", () => download(filters).catch(refuse))),
-    card("Newest first", { aside: actions(Object.entries(FILTERS).map(box)), look: "flush" }, table(COLUMNS, listing?.items, none), olderAndNewest(listing)),
+    heading(
+      "History",
+      "Who did what, and why",
+      button("Export as JSON lines", () => download(filters).catch(refuse)),
+    ),
+    card(
+      "Newest first",
+      { aside: actions(Object.entries(FILTERS).map(box)), look: "flush" },
+      table(COLUMNS, listing?.items, none),
+      olderAndNewest(listing),
+    ),
   ];
 }

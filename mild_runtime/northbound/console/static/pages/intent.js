@@ -13,7 +13,20 @@ import { editIntent } from "../parts/intent-form.js";
 import { around, map, readTopology } from "../parts/map.js";
 import { choice } from "../parts/paging.js";
 import { planButton } from "../parts/plan.js";
-import { badge, button, card, empty, facts, heading, intentLinks, link, loading, moment, notFound, table } from "../parts/widgets.js";
+import {
+  badge,
+  button,
+  card,
+  empty,
+  facts,
+  heading,
+  intentLinks,
+  link,
+  loading,
+  moment,
+  notFound,
+  table,
+} from "../parts/widgets.js";
 import { INCIDENT_COLUMNS } from "./incidents.js";
 import { silenceButton } from "./silences.js";
 
@@ -24,12 +37,20 @@ function buttons({ name, source, admin, links }) {
   const suspend = () =>
     ask({
       title: `Suspend ${name}?`,
-      body: [h("p", "It is no longer judged, and its cap is lifted. Its traffic is still forwarded and measured."), field("Reason", input("reason"))],
+      body: [
+        h("p", "It is no longer judged, and its cap is lifted. Its traffic is still forwarded and measured."),
+        field("Reason", input("reason")),
+      ],
       verb: "Suspend",
       commit: (form) => write("POST", `${path}/suspend`, form),
     });
   const resume = () =>
-    ask({ title: `Resume ${name}?`, body: h("p", "It is judged again, and its cap applies."), verb: "Resume", commit: () => write("POST", `${path}/resume`) });
+    ask({
+      title: `Resume ${name}?`,
+      body: h("p", "It is judged again, and its cap applies."),
+      verb: "Resume",
+      commit: () => write("POST", `${path}/resume`),
+    });
   const remove = () =>
     ask({
       title: `Delete ${name}?`,
@@ -66,7 +87,12 @@ function historyCard(intent) {
   const history = readHistory(intent.name, chosen, span);
   return card(
     "Over time",
-    { aside: choice("span", spans.map((each) => [each, each])) },
+    {
+      aside: choice(
+        "span",
+        spans.map((each) => [each, each]),
+      ),
+    },
     valueChart(intent, history, span),
     h("div.columns", forecastCharts([intent], [history], span)),
   );
@@ -76,33 +102,63 @@ function historyCard(intent) {
 function ownRules(name) {
   const wanted = Boolean(parameter("rules"));
   const found = wanted && list(`${intentPath(name)}/rules`);
-  const text = found ? found.map((each) => `${each.switch}: ${each.rule}`).join("\n") || "It has none of its own." : "Loading…";
+  const text = found
+    ? found.map((each) => `${each.switch}: ${each.rule}`).join("\n") || "It has none of its own."
+    : "Loading…";
   const ontoggle = (event) => filter({ rules: event.target.open ? "shown" : "" });
-  return h("details.rules", { open: wanted, ontoggle }, h("summary", "Its rules on the switches"), h("pre", { tabindex: 0 }, text));
+  return h(
+    "details.rules",
+    { open: wanted, ontoggle },
+    h("summary", "Its rules on the switches"),
+    h("pre", { tabindex: 0 }, text),
+  );
 }
 
 function pathCard({ name, paths, links }) {
   const aside = paths.length > 0 && link("map", "On the map", { intent: name });
-  if (!paths.length) return card("Path", {}, empty("No path is known", "It declares no traffic, or its hosts have not been seen yet."));
+  if (!paths.length)
+    return card(
+      "Path",
+      {},
+      empty("No path is known", "It declares no traffic, or its hosts have not been seen yet."),
+    );
   const topology = readTopology();
   return card(
     "Path",
     { aside },
-    topology && map(around(topology, paths.flat()), { paths: paths.map((names) => ["suggested", names]), height: 220 }),
-    links.length > 0 && h("p.muted", "Over ", links.slice(0, 20).map((each, index) => [index ? ", " : "", link("map", each, { link: each })])),
+    topology &&
+      map(around(topology, paths.flat()), { paths: paths.map((names) => ["suggested", names]), height: 220 }),
+    links.length > 0 &&
+      h(
+        "p.muted",
+        "Over ",
+        links.slice(0, 20).map((each, index) => [index ? ", " : "", link("map", each, { link: each })]),
+      ),
     ownRules(name),
   );
 }
 
 function factsCard(intent) {
-  const { admin, reason, since, source, priority, depends_on, context, forecast, no_forecast, drift } = intent;
-  const reading = ([kpi, { value, reason: missing }]) => [kpi, value === null ? `unknown: ${missing}` : number(value)];
+  const { admin, reason, since, source, priority, depends_on, context, forecast, no_forecast, drift } =
+    intent;
+  const reading = ([kpi, { value, reason: missing }]) => [
+    kpi,
+    value === null ? `unknown: ${missing}` : number(value),
+  ];
   const rows = [
     ["Compliance", [reason, h("small", "since ", moment(since))]],
-    ["Administration", [admin.state, admin.reason && `: ${admin.reason}`, h("small", "since ", moment(admin.since))]],
+    [
+      "Administration",
+      [admin.state, admin.reason && `: ${admin.reason}`, h("small", "since ", moment(admin.since))],
+    ],
     drift && ["Drift", `${words(drift.phase)}: ${drift.reason}`],
     forecast && ["Model", forecast.model],
-    forecast?.within?.length > 0 && ["Chance of failure", forecast.within.map(({ seconds, chance }) => h("div", `${percent(chance)} within ${duration(seconds)}`))],
+    forecast?.within?.length > 0 && [
+      "Chance of failure",
+      forecast.within.map(({ seconds, chance }) =>
+        h("div", `${percent(chance)} within ${duration(seconds)}`),
+      ),
+    ],
     no_forecast && ["No forecast", no_forecast],
     source === "file" && ["To change it", "edit the configuration file, and reload"],
     ["Priority", priority],
@@ -122,6 +178,10 @@ export function intent(name) {
     figures(found),
     found.objective && historyCard(found),
     h("div.columns", pathCard(found), factsCard(found)),
-    card("Latest incidents", { look: "flush" }, table(INCIDENT_COLUMNS, incidents, empty("None", "It has not been in trouble."))),
+    card(
+      "Latest incidents",
+      { look: "flush" },
+      table(INCIDENT_COLUMNS, incidents, empty("None", "It has not been in trouble.")),
+    ),
   ];
 }

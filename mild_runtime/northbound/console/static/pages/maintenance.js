@@ -15,7 +15,14 @@ async function schedule(target) {
   const { switches, links } = await call("GET", "topology");
   const body = [
     h("p.muted", "Traffic is moved off it for that time, and uses it only where there is no other way."),
-    field("Link or switch", suggesting("target", [...links, ...switches].map((each) => each.name), { required: true, value: target })),
+    field(
+      "Link or switch",
+      suggesting(
+        "target",
+        [...links, ...switches].map((each) => each.name),
+        { required: true, value: target },
+      ),
+    ),
     periodFields(),
   ];
   const commit = (form) => {
@@ -25,10 +32,16 @@ async function schedule(target) {
   ask({ title: "Schedule maintenance", body, verb: "Schedule", commit });
 }
 
-export const maintenanceButton = (target, look) => may("approver") && button("Schedule maintenance", () => schedule(target).catch(refuse), look);
+export const maintenanceButton = (target, look) =>
+  may("approver") && button("Schedule maintenance", () => schedule(target).catch(refuse), look);
 
 function end({ id, target }) {
-  ask({ title: "End this window?", body: h("p", `Paths may use ${target} again.`), verb: "End it", commit: () => write("DELETE", `maintenance/${id}`) });
+  ask({
+    title: "End this window?",
+    body: h("p", `Paths may use ${target} again.`),
+    verb: "End it",
+    commit: () => write("DELETE", `maintenance/${id}`),
+  });
 }
 
 const COLUMNS = [
@@ -42,7 +55,10 @@ const COLUMNS = [
 
 export function maintenance() {
   const [rows, pager] = paged(list("maintenance", { every: 10 }));
-  const none = empty("No maintenance is scheduled", "Schedule a window before you work on a link or a switch, and traffic is moved off it first.");
+  const none = empty(
+    "No maintenance is scheduled",
+    "Schedule a window before you work on a link or a switch, and traffic is moved off it first.",
+  );
   return [
     heading("Maintenance", "Links and switches drained for a time", maintenanceButton(undefined, "primary")),
     card("Under way and to come", { look: "flush" }, table(COLUMNS, rows, none), pager),

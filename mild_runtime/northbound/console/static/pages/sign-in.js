@@ -17,7 +17,12 @@ export function signIn() {
     keepToken(new FormData(event.target).get("token").trim());
     reconnect();
   };
-  const secret = input("token", { type: "password", required: true, autocomplete: "current-password", created: (each) => each.focus() });
+  const secret = input("token", {
+    type: "password",
+    required: true,
+    autocomplete: "current-password",
+    created: (each) => each.focus(),
+  });
   document.title = "Sign in · MILD Assurance";
   return gate(
     "sign in",
@@ -28,9 +33,18 @@ export function signIn() {
       session.problem && h("p.notice.bad", { role: "alert" }, session.problem),
       h("button.primary", "Sign in"),
     ),
-    h("p.muted", "The first token is in ", h("code", "admin.token"), " in the controller's state folder. ", h("code", "mild token"), " makes more."),
+    h(
+      "p.muted",
+      "The first token is in ",
+      h("code", "admin.token"),
+      " in the controller's state folder. ",
+      h("code", "mild token"),
+      " makes more.",
+    ),
   );
 }
 
 export const connecting = () =>
-  live.lost ? gate("lost", notice("bad", `${capital(sentence(live.lost))} This page keeps trying.`)) : h("main", { key: "wait" }, loading());
+  live.lost
+    ? gate("lost", notice("bad", `${capital(sentence(live.lost))} This page keeps trying.`))
+    : h("main", { key: "wait" }, loading());

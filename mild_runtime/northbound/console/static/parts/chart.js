@@ -4,14 +4,20 @@ import { fitted, h, redraw } from "../core/dom.js";
 import { clock, exact } from "../core/format.js";
 
 const MARGIN = { left: 52, right: 12, top: 18, bottom: 22 };
-const TIME_STEPS = [5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400, 172800, 604800];
+const TIME_STEPS = [
+  5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400, 172800, 604800,
+];
 let pointedAt = null; // One time for all the charts on a page.
 
-const scale = (low, high, from, to) => (value) => +(from + ((value - low) / (high - low || 1)) * (to - from)).toFixed(1);
+const scale = (low, high, from, to) => (value) =>
+  +(from + ((value - low) / (high - low || 1)) * (to - from)).toFixed(1);
 
 function multiples(step, low, high, shift = 0) {
   const first = Math.ceil((low - shift) / step);
-  return Array.from({ length: Math.floor((high - shift) / step + 1e-9) - first + 1 }, (_, i) => (first + i) * step + shift);
+  return Array.from(
+    { length: Math.floor((high - shift) / step + 1e-9) - first + 1 },
+    (_, i) => (first + i) * step + shift,
+  );
 }
 
 /** From zero, unless that would flatten the line, as it would an availability's. */
@@ -25,14 +31,21 @@ function valueTicks(values) {
   const rough = (high - low || 1) / 4;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 2.5, 5, 10].find((each) => each * power >= rough);
-  return multiples(step, (Math.floor(low / step) - 0.5) * step, (high === low ? 1 : Math.ceil(high / step)) * step);
+  return multiples(
+    step,
+    (Math.floor(low / step) - 0.5) * step,
+    (high === low ? 1 : Math.ceil(high / step)) * step,
+  );
 }
 
 function timeTicks(since, until, width) {
   const rough = (until - since) / Math.max(2, width / 90);
   const step = TIME_STEPS.find((each) => each >= rough) ?? rough;
   const precision = step < 60 ? "second" : step < 86400 ? "minute" : "day";
-  return multiples(step, since, until, new Date().getTimezoneOffset() * 60).map((time) => [time, clock(time, precision)]);
+  return multiples(step, since, until, new Date().getTimezoneOffset() * 60).map((time) => [
+    time,
+    clock(time, precision),
+  ]);
 }
 
 /** Unbroken stretches of `[time, value]`. A hole in the times, as when the controller was off, breaks them too. */
@@ -48,15 +61,24 @@ function stretches(points) {
 }
 
 function curve(points, x, y, floor) {
-  const lines = stretches(points).map((stretch) => [stretch, `M${stretch.map(([t, v]) => `${x(t)} ${y(v)}`).join("L")}h0`]);
+  const lines = stretches(points).map((stretch) => [
+    stretch,
+    `M${stretch.map(([t, v]) => `${x(t)} ${y(v)}`).join("L")}h0`,
+  ]);
   const areas = lines.map(([stretch, line]) => `${line}V${floor}H${x(stretch[0][0])}Z`);
-  return [floor && h("path.area", { d: areas.join("") }), h("path.line", { d: lines.map(([, line]) => line).join("") })];
+  return [
+    floor && h("path.area", { d: areas.join("") }),
+    h("path.line", { d: lines.map(([, line]) => line).join("") }),
+  ];
 }
 
 function valueShown({ points }, since, until) {
   if (pointedAt === null) return points.slice(-2).findLast(([, value]) => value != null)?.[1]; // The last step may be under way.
   const distance = ([time]) => Math.abs(time - pointedAt);
-  const nearest = points.reduce((best, point) => (distance(point) < distance(best) ? point : best), points[0]);
+  const nearest = points.reduce(
+    (best, point) => (distance(point) < distance(best) ? point : best),
+    points[0],
+  );
   return nearest && distance(nearest) < (until - since) / 30 ? nearest[1] : null;
 }
 
@@ -78,8 +100,21 @@ function eventMarks(events, x, bottom, right) {
 }
 
 /** `series` are `{name, points, colour}`, `limit` is `[value, label]`, and `events` are `[time, label]` in order. */
-export function chart({ title, series, since, until, limit, events = [], share, format, waiting, height = 150 }) {
-  const values = series.flatMap((each) => each.points.map(([, value]) => value)).filter((value) => value != null);
+export function chart({
+  title,
+  series,
+  since,
+  until,
+  limit,
+  events = [],
+  share,
+  format,
+  waiting,
+  height = 150,
+}) {
+  const values = series
+    .flatMap((each) => each.points.map(([, value]) => value))
+    .filter((value) => value != null);
   const ticks = share ? [0, 0.5, 1] : valueTicks([...values, limit?.[0] ?? 0]);
   const figure = (width) => {
     const [right, bottom] = [width - MARGIN.right, height - MARGIN.bottom];
@@ -98,18 +133,38 @@ export function chart({ title, series, since, until, limit, events = [], share, 
         h("line.grid", across(tick)),
         h("text.end", { x: MARGIN.left - 7, y: y(tick) + 4 }, share ? format(tick) : exact(tick)),
       ]),
-      timeTicks(since, until, width).map(([time, label]) => x(time) < width - 26 && h("text", { x: x(time), y: height - 5 }, label)),
+      timeTicks(since, until, width).map(
+        ([time, label]) => x(time) < width - 26 && h("text", { x: x(time), y: height - 5 }, label),
+      ),
       eventMarks(events.filter(within), x, bottom, width),
       series.map((each) =>
-        h("g", { class: `series-${each.colour ?? 0}` }, curve(each.points.filter(within), x, y, series.length === 1 && Math.min(bottom, y(0)))),
+        h(
+          "g",
+          { class: `series-${each.colour ?? 0}` },
+          curve(each.points.filter(within), x, y, series.length === 1 && Math.min(bottom, y(0))),
+        ),
       ),
-      limit && h("g.limit", h("line", across(limit[0])), h("text", { x: MARGIN.left + 4, y: y(limit[0]) + (y(limit[0]) < 40 ? 13 : -5) }, limit[1])),
-      pointedAt !== null && h("line.pointer", { x1: x(pointedAt), x2: x(pointedAt), y1: MARGIN.top, y2: bottom }),
-      !values.length && !waiting && h("text", { x: width / 2, y: height / 2 }, "Nothing was recorded in this time"),
+      limit &&
+        h(
+          "g.limit",
+          h("line", across(limit[0])),
+          h("text", { x: MARGIN.left + 4, y: y(limit[0]) + (y(limit[0]) < 40 ? 13 : -5) }, limit[1]),
+        ),
+      pointedAt !== null &&
+        h("line.pointer", { x1: x(pointedAt), x2: x(pointedAt), y1: MARGIN.top, y2: bottom }),
+      !values.length &&
+        !waiting &&
+        h("text", { x: width / 2, y: height / 2 }, "Nothing was recorded in this time"),
     );
   };
   const key = (each) =>
-    h("span.key", { class: `series-${each.colour ?? 0}` }, each.name, " ", h("b", format(valueShown(each, since, until))));
+    h(
+      "span.key",
+      { class: `series-${each.colour ?? 0}` },
+      each.name,
+      " ",
+      h("b", format(valueShown(each, since, until))),
+    );
   const legend = h("span.legend", pointedAt !== null && h("span", clock(pointedAt)), series.map(key));
   return h("figure", h("figcaption", h("h3", title), legend), fitted(title, height, figure));
 }

@@ -13,7 +13,8 @@ export function ask({ title, body, verb, look = "primary", commit, back }) {
   redraw();
 }
 
-export const refuse = (problem) => ask({ title: "That did not work", body: h("p", capital(sentence(problem.message))) });
+export const refuse = (problem) =>
+  ask({ title: "That did not work", body: h("p", capital(sentence(problem.message))) });
 
 export function dismiss() {
   asked = null;
@@ -33,7 +34,9 @@ export function dialog() {
     own.busy = true;
     redraw();
     try {
-      await own.commit(Object.fromEntries([...new FormData(event.target)].map(([name, value]) => [name, value.trim()])));
+      await own.commit(
+        Object.fromEntries([...new FormData(event.target)].map(([name, value]) => [name, value.trim()])),
+      );
       close(event);
     } catch (problem) {
       Object.assign(own, { problem, busy: false });
@@ -56,13 +59,20 @@ export function dialog() {
           close(event);
           if (replaced) location.hash = `#/incidents/${replaced.incident_id}`;
         }),
-        own.verb && !replaced && h("button", { class: own.look, "aria-disabled": own.busy && "true" }, own.busy ? "Working…" : own.verb),
+        own.verb &&
+          !replaced &&
+          h(
+            "button",
+            { class: own.look, "aria-disabled": own.busy && "true" },
+            own.busy ? "Working…" : own.verb,
+          ),
       ),
     ),
   );
 }
 
-export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", hint));
+export const field = (label, control, hint) =>
+  h("label.field", h("span", label), control, hint && h("small", hint));
 export const input = (name, props) => h("input", { name, autocomplete: "off", ...props });
 
 export const tick = (name, label) => h("label.tick", input(name, { type: "checkbox" }), label);
@@ -75,18 +85,39 @@ export function select(name, options, chosen, props) {
 
 export function suggesting(name, values, props) {
   const id = `${name}-choices`;
-  return [input(name, { list: id, ...props }), h("datalist", { id }, values.map((value) => h("option", { value })))];
+  return [
+    input(name, { list: id, ...props }),
+    h(
+      "datalist",
+      { id },
+      values.map((value) => h("option", { value })),
+    ),
+  ];
 }
 
-const HOURS = [[0.5, "30 minutes"], [1, "1 hour"], [2, "2 hours"], [8, "8 hours"], [24, "1 day"], [168, "1 week"]];
+const HOURS = [
+  [0.5, "30 minutes"],
+  [1, "1 hour"],
+  [2, "2 hours"],
+  [8, "8 hours"],
+  [24, "1 day"],
+  [168, "1 week"],
+];
 
 export const periodFields = () => [
-  h("div.pairs", field("Starts", input("starts", { type: "datetime-local" }), "In your time zone. Empty is now."), field("Lasts", select("hours", HOURS, 2))),
+  h(
+    "div.pairs",
+    field("Starts", input("starts", { type: "datetime-local" }), "In your time zone. Empty is now."),
+    field("Lasts", select("hours", HOURS, 2)),
+  ),
   field("Comment", input("comment", { maxlength: 2000 })),
 ];
 
 /** The start (undefined for now) and the end that `periodFields` were given. */
 export function period({ starts, hours }, now) {
   const start = starts ? Date.parse(starts) : now * 1000;
-  return [starts ? new Date(start).toISOString() : undefined, new Date(start + hours * 3600_000).toISOString()];
+  return [
+    starts ? new Date(start).toISOString() : undefined,
+    new Date(start + hours * 3600_000).toISOString(),
+  ];
 }

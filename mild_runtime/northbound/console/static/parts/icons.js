@@ -18,4 +18,5 @@ const PATHS = {
 };
 
 export const logo = () => h("img", { src: new URL("../icon.svg", import.meta.url).href, alt: "" });
-export const icon = (name) => h("svg.icon", { viewBox: "0 0 20 20", "aria-hidden": "true" }, h("path", { d: PATHS[name] }));
+export const icon = (name) =>
+  h("svg.icon", { viewBox: "0 0 20 20", "aria-hidden": "true" }, h("path", { d: PATHS[name] }));

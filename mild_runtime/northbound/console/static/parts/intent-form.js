@@ -8,13 +8,28 @@ import { intentPath, to } from "../core/route.js";
 import { ask, field, input, refuse, suggesting } from "./dialog.js";
 import { muted, notice, rules } from "./widgets.js";
 
-const given = (values) => Object.fromEntries(Object.entries(values).filter(([, value]) => value !== "" && value !== undefined));
+const given = (values) =>
+  Object.fromEntries(Object.entries(values).filter(([, value]) => value !== "" && value !== undefined));
 const integer = (text) => text && Number(text);
 
 function specOf(form, old) {
-  const traffic = given({ ...old.traffic, from: form.from, to: form.to, tcp_port: integer(form.tcp), udp_port: integer(form.udp), needs: form.needs });
+  const traffic = given({
+    ...old.traffic,
+    from: form.from,
+    to: form.to,
+    tcp_port: integer(form.tcp),
+    udp_port: integer(form.udp),
+    needs: form.needs,
+  });
   const declared = Object.keys(traffic).length ? traffic : "";
-  return given({ ...old, objective: form.objective, for: integer(form.for), priority: integer(form.priority), cap: form.cap, traffic: declared });
+  return given({
+    ...old,
+    objective: form.objective,
+    for: integer(form.for),
+    priority: integer(form.priority),
+    cap: form.cap,
+    traffic: declared,
+  });
 }
 
 function fields(old, config) {
@@ -24,7 +39,11 @@ function fields(old, config) {
   const { from, to: destination, tcp_port, udp_port, needs } = old.traffic ?? {};
   const port = { min: 1, max: 65535 };
   return [
-    field("Objective", suggesting("objective", kpis, { value: old.objective, placeholder: "path_loss < 1" }), "A KPI, a comparison and a limit."),
+    field(
+      "Objective",
+      suggesting("objective", kpis, { value: old.objective, placeholder: "path_loss < 1" }),
+      "A KPI, a comparison and a limit.",
+    ),
     h(
       "div.pairs",
       field("From", text("from", from, "10.0.1.0/24")),
@@ -42,26 +61,44 @@ function fields(old, config) {
 function effects({ paths, findings, rules: lines, changes }) {
   return [
     findings.map((each) => notice("warn", `${each.subject}: ${sentence(each.message)}`)),
-    paths.length ? paths.slice(0, 4).map((path) => h("p.routes", muted("Path"), h("span.route.suggested", path.join(" → ")))) : h("p", "No path is known for it."),
+    paths.length
+      ? paths
+          .slice(0, 4)
+          .map((path) => h("p.routes", muted("Path"), h("span.route.suggested", path.join(" → "))))
+      : h("p", "No path is known for it."),
     changes ? rules(`${count(changes, "change")} to the switches`, lines) : h("p", "No rule changes."),
   ];
 }
 
 async function open(existing) {
-  const [config, stored] = await Promise.all([call("GET", "config"), existing && request("GET", `${intentPath(existing)}/spec`)]);
+  const [config, stored] = await Promise.all([
+    call("GET", "config"),
+    existing && request("GET", `${intentPath(existing)}/spec`),
+  ]);
   // The ETag keeps this from undoing a change that someone else has made meanwhile.
   const unchanged = stored && { "If-Match": stored.headers.get("ETag").replace(/^W\//, "") };
   const save = async (name, spec) => {
-    await (existing ? write("PUT", intentPath(name), spec, unchanged) : write("POST", "intents", { name, ...spec }));
+    await (existing
+      ? write("PUT", intentPath(name), spec, unchanged)
+      : write("POST", "intents", { name, ...spec }));
     location.hash = to(intentPath(name));
   };
   const edit = (typedName, old) => {
     const commit = async (form) => {
       const [name, spec] = [existing ?? form.name, specOf(form, old)];
       const body = effects(await call("POST", `${intentPath(name)}/preview`, spec));
-      ask({ title: "This is what would change", body, verb: existing ? "Save" : "Create", commit: () => save(name, spec), back: () => edit(name, spec) });
+      ask({
+        title: "This is what would change",
+        body,
+        verb: existing ? "Save" : "Create",
+        commit: () => save(name, spec),
+        back: () => edit(name, spec),
+      });
     };
-    const body = [!existing && field("Name", input("name", { required: true, value: typedName })), fields(old, config)];
+    const body = [
+      !existing && field("Name", input("name", { required: true, value: typedName })),
+      fields(old, config),
+    ];
     ask({ title: existing ? `Change ${existing}` : "New intent", body, verb: "Preview", commit });
   };
   edit("", stored ? await stored.json() : {});

@@ -30,13 +30,21 @@ export function showKeys() {
 }
 
 function moveFocus(by) {
-  const rows = [...document.querySelectorAll("main tbody tr")].filter((row) => row.querySelector("a, button"));
+  const rows = [...document.querySelectorAll("main tbody tr")].filter((row) =>
+    row.querySelector("a, button"),
+  );
   const at = rows.indexOf(document.activeElement.closest("tr"));
   rows[Math.max(0, at + by)]?.querySelector("a, button").focus();
 }
 
 export function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select, textarea, dialog")) return;
+  if (
+    event.ctrlKey ||
+    event.metaKey ||
+    event.altKey ||
+    event.target.closest("input, select, textarea, dialog")
+  )
+    return;
   const section = previous === "g" && SECTIONS.find(([, , key]) => key === event.key);
   const act = section
     ? () => (location.hash = to(section[0]))

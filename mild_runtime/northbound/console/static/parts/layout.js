@@ -75,12 +75,18 @@ function spread(values) {
 
 function place(names, pairs) {
   const index = new Map(names.map((name, i) => [name, i]));
-  const hops = hopCounts(names.length, pairs.map((pair) => pair.map((name) => index.get(name))));
+  const hops = hopCounts(
+    names.length,
+    pairs.map((pair) => pair.map((name) => index.get(name))),
+  );
   const squares = hops.map((row) => row.map((each) => each * each));
   const first = axis(squares);
   // The nudge parts switches that have the same neighbours.
-  const [xs, ys] = [first, axis(squares, first)].map((values, k) => values.map((value, i) => value + 1e-3 * Math.sin(i * (7 + k))));
-  for (let round = Math.min(200, Math.max(5, WORK / names.length ** 2)); round > 0; round--) relax(xs, ys, hops);
+  const [xs, ys] = [first, axis(squares, first)].map((values, k) =>
+    values.map((value, i) => value + 1e-3 * Math.sin(i * (7 + k))),
+  );
+  for (let round = Math.min(200, Math.max(5, WORK / names.length ** 2)); round > 0; round--)
+    relax(xs, ys, hops);
   // Turned so that the way from the first switch to the one furthest from it runs left to right.
   const far = hops[0].indexOf(Math.max(...hops[0]));
   const angle = Math.atan2(ys[far] - ys[0], xs[far] - xs[0]);

@@ -24,7 +24,8 @@ export function linkState(link) {
 }
 
 export const isTroubled = (link) => ["warn", "bad"].includes(tone(linkState(link)));
-export const switchState = (each) => (!each.connected ? "disconnected" : each.in_sync ? "connected" : "out_of_sync");
+export const switchState = (each) =>
+  !each.connected ? "disconnected" : each.in_sync ? "connected" : "out_of_sync";
 
 /** The higher of a link's two directions. */
 export function worst(link, field) {
@@ -53,9 +54,15 @@ function drawLinks(links, at, roomy, marked) {
     const [x, y] = [(x1 + x2) / 2 - (y2 - y1) * bend, (y1 + y2) / 2 + (x2 - x1) * bend];
     const [state, load] = [linkState(link), worst(link, "load_percent")];
     const halves = [`M${x1} ${y1}L${x} ${y}`, `M${x2} ${y2}L${x} ${y}`];
-    const half = (d, side) => h("path.hop", { d, class: tone(link.state === "up" ? link.health[side].condition : state) });
+    const half = (d, side) =>
+      h("path.hop", { d, class: tone(link.state === "up" ? link.health[side].condition : state) });
     const troubled = isTroubled(link);
-    const label = [troubled && words(state), load !== null && state !== "down" && number(Math.round(load), "%")].filter(Boolean).join(" ");
+    const label = [
+      troubled && words(state),
+      load !== null && state !== "down" && number(Math.round(load), "%"),
+    ]
+      .filter(Boolean)
+      .join(" ");
     const width = 7 * label.length + 12;
     const middle = roomy ? y : y - 22; // A short link would be hidden by its own label.
     const target = { key: link.name, href: to("map", { link: link.name }), tabindex: -1 };
@@ -66,12 +73,15 @@ function drawLinks(links, at, roomy, marked) {
       h("path.reach", { d: halves.join("") }),
       halves.map(half),
     );
-    const tag = label && (roomy || (troubled && labelsLeft-- > 0)) && h(
-      "a.label",
-      { ...target, class: troubled && tone(state) },
-      h("rect", { x: x - width / 2, y: middle - 10, width, height: 20, rx: 10 }),
-      h("text", { x, y: middle + 4 }, label),
-    );
+    const tag =
+      label &&
+      (roomy || (troubled && labelsLeft-- > 0)) &&
+      h(
+        "a.label",
+        { ...target, class: troubled && tone(state) },
+        h("rect", { x: x - width / 2, y: middle - 10, width, height: 20, rx: 10 }),
+        h("text", { x, y: middle + 4 }, label),
+      );
     return { line, tag };
   };
   return [...bundles.values()].flatMap((bundle) => bundle.map(draw));
@@ -84,10 +94,16 @@ function drawSwitch(each, [x, y], roomy, named, marked) {
   const name = each.name.length > 18 ? `${each.name.slice(0, 17)}…` : each.name;
   return h(
     "a.switch",
-    { key: each.name, href: to("map", { switch: each.name }), tabindex: -1, class: `${tone(state)} ${marked ? "marked" : ""}` },
+    {
+      key: each.name,
+      href: to("map", { switch: each.name }),
+      tabindex: -1,
+      class: `${tone(state)} ${marked ? "marked" : ""}`,
+    },
     h("title", `${each.name}: ${words(state)}`),
     h("circle", { cx: x, cy: y, r: radius }),
-    (roomy || named || marked) && h("text", { x, y: inside ? y + 4.5 : y + radius + 13, class: !inside && "below" }, name),
+    (roomy || named || marked) &&
+      h("text", { x, y: inside ? y + 4.5 : y + radius + 13, class: !inside && "below" }, name),
   );
 }
 
@@ -95,22 +111,35 @@ function drawSwitch(each, [x, y], roomy, named, marked) {
 function drawHosts(hosts, links, at) {
   const fan = ([name, own]) => {
     const [x1, y1] = at(name);
-    const ends = links.filter((link) => link.switches.includes(name)).flatMap((link) => link.switches.map(at));
-    const away = Math.atan2(...[y1, x1].map((here, axis) => ends.reduce((sum, end) => sum + here - end[1 - axis], 0)));
-    const apart = Math.min(ends.length ? 0.75 : Math.PI, (ends.length ? 1.1 : 2) * Math.PI / own.length);
+    const ends = links
+      .filter((link) => link.switches.includes(name))
+      .flatMap((link) => link.switches.map(at));
+    const away = Math.atan2(
+      ...[y1, x1].map((here, axis) => ends.reduce((sum, end) => sum + here - end[1 - axis], 0)),
+    );
+    const apart = Math.min(ends.length ? 0.75 : Math.PI, ((ends.length ? 1.1 : 2) * Math.PI) / own.length);
     return own.map((host, index) => {
       const angle = away + apart * (index - (own.length - 1) / 2);
-      const [x, y] = [Math.round(x1 + 1.25 * HOST_PX * Math.cos(angle)), Math.round(y1 + HOST_PX * Math.sin(angle))];
+      const [x, y] = [
+        Math.round(x1 + 1.25 * HOST_PX * Math.cos(angle)),
+        Math.round(y1 + HOST_PX * Math.sin(angle)),
+      ];
       return h(
         "g.host",
         h("title", `${[host.mac, ...host.addresses].join(", ")} at ${host.at}`),
         h("line", { x1, y1, x2: x, y2: y }),
         h("rect", { x: x - 5, y: y - 5, width: 10, height: 10, rx: 2.5 }),
-        h("text", { x, y: y < y1 ? y - 10 : y + 19 }, (host.name ?? host.addresses[0] ?? host.mac).slice(0, 18)),
+        h(
+          "text",
+          { x, y: y < y1 ? y - 10 : y + 19 },
+          (host.name ?? host.addresses[0] ?? host.mac).slice(0, 18),
+        ),
       );
     });
   };
-  return [...Map.groupBy(hosts, (host) => host.switch)].filter(([, own]) => own.length <= HOSTS_A_SWITCH).map(fan);
+  return [...Map.groupBy(hosts, (host) => host.switch)]
+    .filter(([, own]) => own.length <= HOSTS_A_SWITCH)
+    .map(fan);
 }
 
 function move(changes) {
@@ -156,13 +185,25 @@ export const zoomButtons = () => [
 export function map(topology, { paths = [], marked, height, movable, withHosts, name = "map" }) {
   const { switches, links } = topology;
   if (!switches.length) return null;
-  const places = layout(switches.map((each) => each.name), links.map((link) => link.switches));
+  const places = layout(
+    switches.map((each) => each.name),
+    links.map((link) => link.switches),
+  );
   const { zoom, x: centreX, y: centreY } = movable ? view : { zoom: 1, x: 0.5, y: 0.5 };
-  const drawn = new Map(paths.filter(([, names]) => names.every((name) => places.has(name))).map((path) => [JSON.stringify(path), path]));
-  const named = new Set([...drawn.values()].flatMap(([, names]) => (names.length > 6 ? [names[0], names.at(-1)] : names)));
+  const drawn = new Map(
+    paths
+      .filter(([, names]) => names.every((name) => places.has(name)))
+      .map((path) => [JSON.stringify(path), path]),
+  );
+  const named = new Set(
+    [...drawn.values()].flatMap(([, names]) => (names.length > 6 ? [names[0], names.at(-1)] : names)),
+  );
   for (const each of switches.filter((one) => !one.connected).slice(0, DENSE_LABELS)) named.add(each.name);
   return fitted(name, height, (width) => {
-    const hosts = withHosts && switches.length <= FEW_SWITCHES && width > 450 ? topology.hosts.filter((host) => places.has(host.switch)) : [];
+    const hosts =
+      withHosts && switches.length <= FEW_SWITCHES && width > 450
+        ? topology.hosts.filter((host) => places.has(host.switch))
+        : [];
     const margin = hosts.length ? 2 * HOST_PX : 0;
     const [spanX, spanY] = [Math.min(width - 90 - margin, 3 * height) * zoom, (height - 70 - margin) * zoom];
     const roomy = Math.sqrt((spanX * spanY) / switches.length) >= ROOMY_PX;
@@ -174,15 +215,42 @@ export function map(topology, { paths = [], marked, height, movable, withHosts, 
     const label = `Map of ${switches.length} switches and ${links.length} links`;
     return h(
       "svg",
-      { width, height, role: "group", "aria-label": label, "data-map": roomy ? "roomy" : "dense", ...(movable && controls(width, height)) },
-      h("g", [...drawn.values()].map(([look, names]) => h("polyline.path", { class: look, points: names.map(at).join(" ") }))),
+      {
+        width,
+        height,
+        role: "group",
+        "aria-label": label,
+        "data-map": roomy ? "roomy" : "dense",
+        ...(movable && controls(width, height)),
+      },
+      h(
+        "g",
+        [...drawn.values()].map(([look, names]) =>
+          h("polyline.path", { class: look, points: names.map(at).join(" ") }),
+        ),
+      ),
       h("g", drawHosts(hosts, links, at)),
-      h("g", drawnLinks.map((each) => each.line)),
-      h("g", switches.map((each) => drawSwitch(each, at(each.name), roomy, named.has(each.name), each.name === marked))),
-      h("g", drawnLinks.map((each) => each.tag)),
+      h(
+        "g",
+        drawnLinks.map((each) => each.line),
+      ),
+      h(
+        "g",
+        switches.map((each) =>
+          drawSwitch(each, at(each.name), roomy, named.has(each.name), each.name === marked),
+        ),
+      ),
+      h(
+        "g",
+        drawnLinks.map((each) => each.tag),
+      ),
     );
   });
 }
 
 /** `keys` are `[look, label]`. */
-export const mapLegend = (keys) => h("p.legend", keys.map(([look, label]) => h("span.key", { class: look }, label)));
+export const mapLegend = (keys) =>
+  h(
+    "p.legend",
+    keys.map(([look, label]) => h("span.key", { class: look }, label)),
+  );

@@ -33,15 +33,25 @@ function switchTheme() {
 export function pauseButton() {
   const [verb, body] = live.status.paused
     ? ["resume", "Approvals, verdicts and releases go on again."]
-    : ["pause", "Nothing is approved, judged or released until you resume. Forwarding goes on, and you can still roll back."];
+    : [
+        "pause",
+        "Nothing is approved, judged or released until you resume. Forwarding goes on, and you can still roll back.",
+      ];
   const label = `${capital(verb)} remediation`;
   const commit = () => write("POST", verb);
-  return may("approver") && button(label, () => ask({ title: `${label}?`, body: h("p", body), verb: capital(verb), commit }));
+  return (
+    may("approver") &&
+    button(label, () => ask({ title: `${label}?`, body: h("p", body), verb: capital(verb), commit }))
+  );
 }
 
 function sections() {
   const { incidents_open, suggestions, silences_active } = live.status;
-  const counts = { incidents: [incidents_open, "bad"], remediations: [suggestions, "info"], silences: [silences_active, "plain"] };
+  const counts = {
+    incidents: [incidents_open, "bad"],
+    remediations: [suggestions, "info"],
+    silences: [silences_active, "plain"],
+  };
   const here = route().page === "intents" ? "" : route().page;
   const entry = ([path, title]) => {
     const [amount, look] = counts[path] ?? [];
@@ -73,7 +83,12 @@ function account() {
       h("span", `${mode} mode`),
     ),
     h("p.user", h("b", session.user.name), h("span", `role ${session.user.role}`)),
-    h("div.tools", tool("theme", "Light or dark", switchTheme), tool("keys", "Keyboard", showKeys), tool("leave", "Sign out", leave)),
+    h(
+      "div.tools",
+      tool("theme", "Light or dark", switchTheme),
+      tool("keys", "Keyboard", showKeys),
+      tool("leave", "Sign out", leave),
+    ),
   );
 }
 
@@ -84,11 +99,26 @@ function notices(problem) {
     "div.notices",
     { role: "status" },
     isStale()
-      ? notice("bad", h("span", h("b", cause), " What you see is ", h("span", { "aria-live": "off" }, duration(dataAge())), " old."))
-      : problem && notice("bad", `Part of this page could not be loaded. ${capital(sentence(problem.message))}`),
+      ? notice(
+          "bad",
+          h(
+            "span",
+            h("b", cause),
+            " What you see is ",
+            h("span", { "aria-live": "off" }, duration(dataAge())),
+            " old.",
+          ),
+        )
+      : problem &&
+          notice("bad", `Part of this page could not be loaded. ${capital(sentence(problem.message))}`),
     not_ready && notice("warn", `The controller is not ready: ${sentence(not_ready)}`),
     handsOff && notice("info", `Nothing is written to the switches: ${sentence(handsOff)}`),
-    paused && notice("warn", h("span", h("b", "Remediation is paused."), " Nothing is approved, judged or released."), pauseButton()),
+    paused &&
+      notice(
+        "warn",
+        h("span", h("b", "Remediation is paused."), " Nothing is approved, judged or released."),
+        pauseButton(),
+      ),
   );
 }
 

@@ -7,7 +7,17 @@ import { intentPath, to } from "../core/route.js";
 
 const TONES = {
   good: ["compliant", "healthy", "helped", "applied", "resolved", "confirmed", "connected", "active"],
-  warn: ["at_risk", "congested", "slow", "lossy", "no_effect", "rolling_back", "held", "out_of_sync", "corrected"],
+  warn: [
+    "at_risk",
+    "congested",
+    "slow",
+    "lossy",
+    "no_effect",
+    "rolling_back",
+    "held",
+    "out_of_sync",
+    "corrected",
+  ],
   bad: ["violated", "down", "harmed", "failed", "open", "invalid", "silent", "disconnected"],
   info: ["suggested", "applying", "pending", "shadow", "training", "maintenance"],
 };
@@ -21,7 +31,8 @@ export const button = (label, onclick, look) => h("button", { type: "button", on
 export const loading = () => h("p.empty", { "aria-busy": "true" }, "Loading…");
 export const empty = (title, ...help) => h("div.empty", h("strong", title), h("p", ...help));
 export const notice = (look, ...content) => h("div.notice", { class: look }, content);
-export const notFound = (what) => empty(`There is no such ${what}`, "It may have been deleted. ", link("", "Go to the overview"));
+export const notFound = (what) =>
+  empty(`There is no such ${what}`, "It may have been deleted. ", link("", "Go to the overview"));
 export const isId = (text) => /^[1-9]\d{0,8}$/.test(text);
 export const actions = (...buttons) => h("div.actions", buttons);
 
@@ -61,11 +72,21 @@ export function facts(rows) {
 export function table(columns, rows, whenEmpty, key = (row) => row.id) {
   if (!rows) return loading();
   if (!rows.length) return whenEmpty;
-  const cells = (row) => columns.map(([title, cell, look]) => h("td", { class: look, "data-title": title }, [cell(row)]));
+  const cells = (row) =>
+    columns.map(([title, cell, look]) => h("td", { class: look, "data-title": title }, [cell(row)]));
   return h(
     "table",
-    h("thead", h("tr", columns.map(([title, , look]) => h("th", { scope: "col", class: look }, title)))),
-    h("tbody", rows.map((row) => h("tr", { key: key(row) }, cells(row)))),
+    h(
+      "thead",
+      h(
+        "tr",
+        columns.map(([title, , look]) => h("th", { scope: "col", class: look }, title)),
+      ),
+    ),
+    h(
+      "tbody",
+      rows.map((row) => h("tr", { key: key(row) }, cells(row))),
+    ),
   );
 }
 
@@ -73,7 +94,12 @@ export function table(columns, rows, whenEmpty, key = (row) => row.id) {
 export function meter(share, look, mark) {
   const place = (value) => `${(100 * Math.min(1, Math.max(0, value))).toFixed(1)}%`;
   const tick = mark != null && h("b", { style: `left:${place(mark)}` });
-  return h("span.meter", { class: look, "aria-hidden": "true" }, h("i", { style: `width:${place(share)}` }), tick);
+  return h(
+    "span.meter",
+    { class: look, "aria-hidden": "true" },
+    h("i", { style: `width:${place(share)}` }),
+    tick,
+  );
 }
 
 /** `choices` are `[label, address, chosen]`. */
