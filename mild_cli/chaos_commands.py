@@ -75,7 +75,10 @@ def takeover(
     from mild_lab.chaos.takeover import Blow, take_over_repeatedly
 
     places = [("approve", 1), ("approve", 2), ("approve", 4), ("rollback", 2), ("rollback", 4)]
-    blows = [Blow(how, *place) for how in ("kill", "pause") for place in places]
+    blows = [
+        *(Blow(how, *place) for how in ("kill", "pause") for place in places),
+        Blow("stop", "approve", 4),
+    ]
     with running_plainly(), TemporaryDirectory() as folder:
         results = take_over_repeatedly(Path(folder), blows, rate)
     headings = ["how", "during", "moment", "seconds", "ends as", "half applied", "whole", "sent", "lost"]

@@ -14,12 +14,12 @@ from mild_lab.speed.stream import stream
 from mild_lab.testbed import Testbed
 from mild_lab.waiting import wait_for
 
-_SIGNALS = {"kill": signal.SIGKILL, "pause": signal.SIGSTOP}
+_SIGNALS = {"kill": signal.SIGKILL, "pause": signal.SIGSTOP, "stop": signal.SIGTERM}
 
 
 class Blow(NamedTuple):
     how: str
-    """`kill` or `pause`."""
+    """`kill`, `pause`, or `stop` for a clean one."""
     verb: str
     moment: int
     """1 is inside the journal's transaction, 2 just after it, and the next ones follow each switch."""

@@ -147,8 +147,10 @@ class Witness:
             return "promise 6", "a switch holds a flow of a plan that has ended"
         for each in filter(self._unheld, applied):
             return "promise 5", f"remediation {each.id} is applied, and a switch lacks it"
-        for dpid, tables in self._network.tables.items() if not applied else ():
-            if tables.ours() != self.pristine[dpid]:
+        for dpid, tables in self._network.tables.items():
+            if self.pristine[dpid].flows.keys() - tables.flows.keys():
+                return "recovery", f"switch {dpid} lacks a rule"
+            if not applied and tables.ours() != self.pristine[dpid]:
                 return "promise 6", f"no plan is in force, and switch {dpid} is not as it was at first"
         why = self.undelivered()
         return ("promise 4", why) if why else None
