@@ -10,7 +10,7 @@ import { refuse } from "../parts/dialog.js";
 import { olderAndNewest, PAGE_SIZE } from "../parts/paging.js";
 import { actions, badge, button, card, empty, heading, link, moment, table } from "../parts/widgets.js";
 
-const FILTERS = { subject: "Subject, as remediation 3", event: "Event", actor: "Actor" };
+const FILTERS = { subject: "Subject", event: "Event", actor: "Actor" };
 const EXPORT_MS = 600_000;
 
 const COLUMNS = [
@@ -51,7 +51,7 @@ export function history() {
     });
   };
   const none = Object.values(filters).some(Boolean)
-    ? empty("Nothing fits the filter", "A filter has to match in full. ", link("history", "Show everything"))
+    ? empty("Nothing fits the filter", "A filter has to match in full, as “remediation 3” does. ", link("history", "Show everything"))
     : empty("Nothing has been changed yet", "Every change is listed here, with who made it and why.");
   return [
     heading(

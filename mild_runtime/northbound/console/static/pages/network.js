@@ -217,7 +217,7 @@ export function network() {
     named("intent", intents),
   ];
   const options = [
-    ["", "Show an intent's path"],
+    ["", "Path of…"],
     ...intents
       .map(({ name }) => name)
       .sort(naturally)
