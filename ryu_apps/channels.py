@@ -246,8 +246,5 @@ def _taking_turns(items: Iterable[Item]) -> Iterator[Item]:
 
 
 def _send(datapath: Any, batch: Sequence[Encoded]) -> bool:
-    """Not if the switch has stopped reading: its full queue would block every caller."""
-    if not datapath.send_q or datapath.send_q.qsize() >= datapath.send_q.maxsize - 4:
-        return False
     first, datapath.xid = datapath.xid + 1, (datapath.xid + len(batch)) & ofp.MAX_XID
-    return bool(datapath.send(messages.framed(batch, first)))
+    return bool(datapath.socket.post(messages.framed(batch, first)))

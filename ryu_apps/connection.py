@@ -13,6 +13,7 @@ from typing import Any
 
 import eventlet
 from eventlet.hubs import trampoline
+from eventlet.semaphore import Semaphore
 from ryu.controller import controller
 from ryu.ofproto import ofproto_parser, ofproto_v1_3_parser
 from ryu.ofproto import ofproto_v1_3 as ofp
@@ -21,7 +22,7 @@ from mild_runtime.network.frames import is_probe
 from mild_runtime.network.graph import MAX_PORTS_A_SWITCH
 from mild_runtime.network.rules import COOKIE, COOKIE_MASK
 from ryu_apps.decoding import Malformed, check_hello, decode_packet_in
-from ryu_apps.messages import HEADER, OwnBytes
+from ryu_apps.messages import HEADER
 
 LOG = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ UNASKED_A_SECOND, UNASKED_BURST = 500, 5000
 _OWN_PACKET, _FOR_RYU, _PACKET_BYTE, _OTHER_BYTE = 0.01, 0.1, 1 / 20_000, 1 / 2000
 _READ_BYTES = 32_768
 _MESSAGES_A_TURN = 16
-_MAX_AWAITED = 4096
+_MAX_AWAITED, _MAX_POSTED = 4096, 500
 _MAX_PORTS = MAX_PORTS_A_SWITCH + 1  # With LOCAL.
 _TOO_MANY_PORTS = f"it has over {MAX_PORTS_A_SWITCH} ports"
 _NEWEST_VERSION = 6
@@ -102,6 +103,8 @@ class Connection:
         self._peer = peer
         self._address = address
         self._others_want_packets = others_want_packets
+        self._outbox: list[bytes] = []
+        self._writing = Semaphore()
         self._unread = b""
         self._for_ryu: list[bytes] = []
         self._awaited: dict[int, tuple[int, bytes]] = {}
@@ -116,7 +119,7 @@ class Connection:
         return getattr(self._peer, name)
 
     def sendall(self, data: bytes) -> None:
-        start = len(data) if isinstance(data, OwnBytes) else 0
+        start = 0
         while start + HEADER.size <= len(data):
             _, kind, length, xid = HEADER.unpack_from(data, start)
             if kind in _REPLY_TO:
@@ -125,7 +128,27 @@ class Connection:
                 if len(self._awaited) > _MAX_AWAITED:
                     del self._awaited[next(iter(self._awaited))]
             start += max(length, HEADER.size)
-        self._peer.sendall(data)
+        with self._writing:
+            self._peer.sendall(data)
+
+    def post(self, data: bytes) -> bool:
+        """Sends messages of ours, and never waits as Ryu's queue of 16 would. False if the peer lags."""
+        if not self._open or len(self._outbox) >= _MAX_POSTED:
+            return False
+        if not self._outbox:
+            eventlet.spawn_n(self._flush)
+        self._outbox.append(data)
+        return True
+
+    def _flush(self) -> None:
+        with self._writing:
+            posted, self._outbox = self._outbox, []
+            try:
+                self._peer.sendall(b"".join(posted))
+            except TimeoutError:
+                self.hang_up("it has stopped reading")
+            except (OSError, EOFError) as error:
+                LOG.debug("cannot write to %s: %s", self._address, error)  # The reader finds out too.
 
     def recv(self, _size: int) -> bytes:
         """Ryu takes more than it asked for. Each turn lets the other switches and the timers run."""

@@ -36,17 +36,13 @@ _UNFILTERED = struct.pack("!III4x", ofp.OFP_NO_BUFFER, ofp.OFPP_ANY, ofp.OFPG_AN
 _FIELD_ORDER = {field.name: place for place, field in enumerate(ofp.oxm_types)}
 
 
-class OwnBytes(bytes):
-    """Messages of ours, to whose replies Ryu has no claim."""
-
-
-def framed(batch: Sequence[Encoded], first_xid: int) -> OwnBytes:
+def framed(batch: Sequence[Encoded], first_xid: int) -> bytes:
     pack, version, most = HEADER.pack, ofp.OFP_VERSION, ofp.MAX_XID
     parts = [
         pack(version, kind, 8 + len(body), xid & most) + body
         for xid, (kind, body) in enumerate(batch, first_xid)
     ]
-    return OwnBytes(b"".join(parts))
+    return b"".join(parts)
 
 
 def encode_change(change: Change) -> Encoded:

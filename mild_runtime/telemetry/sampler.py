@@ -73,6 +73,7 @@ class Sampler:
     def end_step(self) -> None:
         if self._polled_at_cpu_s is not None:
             self.assessment_cpu_s += time.thread_time() - self._polled_at_cpu_s
+            self._polled_at_cpu_s = None
 
     def _offered_at_most(self) -> dict[Endpoint, dict[int, float]]:
         """Without rules of ours to count it, a class is taken to be all that its senders' ports receive."""
