@@ -32,8 +32,7 @@ def build(
 
     check_destination(out)
     recipe = building.Recipe(*(round(scale * size) for size in building.Recipe()))
-    with progress_bar("Building") as progress:
-        manifest = building.build(out, recordings or [], recipe, progress)
+    manifest = building.build(out, recordings or [], recipe, progress_bar)
     print(f"Wrote {out}, from {manifest.provenance['examples']:,} examples.")
 
 

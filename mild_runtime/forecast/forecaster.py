@@ -42,18 +42,6 @@ class IntentForecast(NamedTuple):
 class Forecast:
     intents: dict[str, IntentForecast]
 
-    @property
-    def root_cause(self) -> str:
-        return next(iter(self.intents.values())).root_cause
-
-    @property
-    def cause_unclear(self) -> bool:
-        return next(iter(self.intents.values())).cause_unclear
-
-    @property
-    def blind(self) -> str | None:
-        return next(iter(self.intents.values())).blind
-
 
 @dataclass(frozen=True)
 class Explanation:

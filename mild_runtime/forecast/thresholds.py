@@ -11,6 +11,9 @@ from mild_runtime.forecast.features import Array
 from mild_runtime.forecast.manifest import ThresholdRule
 from mild_runtime.forecast.tracks import BLOCKS, Seen
 
+_EXCUSED = 4
+"""Blocks: one near miss is not a habit."""
+
 
 class Thresholds:
     def __init__(self, intents: int, rule: ThresholdRule) -> None:
@@ -38,7 +41,7 @@ class Thresholds:
 
     def _from_record(self, peaks: Array, calm: Array) -> Array:
         rule, count = self._rule, calm.sum(axis=-1)
-        ranks = BLOCKS - 1 - (count * rule.share).astype(int)
+        ranks = BLOCKS - 1 - _EXCUSED - (count * rule.share).astype(int)
         idle = np.take_along_axis(np.sort(peaks * calm), ranks[..., None], axis=-1)[..., 0]
         raised = idle * rule.margin / (1 + idle * (rule.margin - 1))
         least = rule.lowest + (rule.new - rule.lowest) * (1 - count / BLOCKS) ** 2

@@ -22,8 +22,8 @@ _LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 0.05
 _WHEN, _GATE, _DISTILLATION, _TEMPERATURE = 0.3, 0.7, 0.01, 2.0
 
 
-def fit(examples: Examples, batches: int, seed: int, progress: Progress) -> Parameters:
-    draw = np.random.default_rng(seed)
+def fit(examples: Examples, batches: int, progress: Progress) -> Parameters:
+    draw = np.random.default_rng(0)
     few = draw.integers(len(examples.signs), size=_TEACHER_ROWS)
     teacher = fit_teacher(examples.signs[few], examples.time_to_failure[few, None] <= HORIZONS[0], c=0.01)
     parameters = new_network(draw, teacher)

@@ -22,7 +22,7 @@ from mild_training.general.runs import Disturbance
 
 STEPS = 1500
 # The network's faults are the ones to act on, so they come most often.
-_KINDS = [*KINDS, *4 * LINK_FAULTS]
+_KINDS = [*KINDS, *4 * LINK_FAULTS, "link_loss", "link_loss"]
 _SECOND_FAULT_SHARE, _LONGEST_RECOVERY = 0.08, 120
 
 

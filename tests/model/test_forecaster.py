@@ -59,9 +59,9 @@ def test_training_replay_and_live_steps_agree(bundle, model, dataset, table, tmp
     live = run(Forecaster(Bundle(bundle.manifest, spy)), rows)
     in_training = load_dataset([tmp_path]).features(bundle.manifest.feature_spec)
     np.testing.assert_allclose(np.concatenate(seen), in_training, rtol=1e-6, atol=1e-9)
-    assert replayed["root_cause"].tolist() == [f.root_cause for f in live]
-    assert replayed["cause_unclear"].tolist() == [f.cause_unclear for f in live]
-    assert replayed["blind"].tolist() == [f.blind is not None for f in live]
+    assert replayed["root_cause"].tolist() == [f.intents["api"].root_cause for f in live]
+    assert replayed["cause_unclear"].tolist() == [f.intents["api"].cause_unclear for f in live]
+    assert replayed["blind"].tolist() == [f.intents["api"].blind is not None for f in live]
     for name in bundle.manifest.intents:
         own = [f.intents[name] for f in live]
         assert replayed[f"{name}_alert"].tolist() == [f.alert for f in own]
@@ -73,12 +73,12 @@ def test_training_replay_and_live_steps_agree(bundle, model, dataset, table, tmp
 def test_a_cold_start_warns_names_the_cause_and_clears(bundle, table, failure):
     start = failure.start - 30
     forecasts = dict(enumerate(run(Forecaster(bundle), table[start : failure.end + 15]), start))
-    assert "warming up" in forecasts[start + WARM_UP - 2].blind
-    assert forecasts[start + WARM_UP - 1].blind is None
+    assert "warming up" in forecasts[start + WARM_UP - 2].intents["api"].blind
+    assert forecasts[start + WARM_UP - 1].intents["api"].blind is None
     assert not any(alerts(forecasts[t]) for t in range(start, failure.start))
     assert all(forecasts[t].intents["api"].alert for t in range(failure.failure - 10, failure.failure))
     last = forecasts[failure.failure]
-    assert (last.root_cause, last.cause_unclear) == ("api", False)
+    assert (last.intents["api"].root_cause, last.intents["api"].cause_unclear) == ("api", False)
     assert (last.intents["api"].stage, last.intents["api"].time_to_failure) == ("imminent", (0, 10))
     assert not alerts(forecasts[failure.end + 14])
 
@@ -89,7 +89,7 @@ def test_losing_any_one_kpi_raises_no_alert(bundle, table, failure, bad):
         rows = table[failure.start - 60 : failure.start].copy()
         rows.loc[failure.start - 40 :, kpi] = bad
         forecasts = run(Forecaster(bundle), rows)
-        assert forecasts[-1].blind is None
+        assert forecasts[-1].intents["api"].blind is None
         assert not any(map(alerts, forecasts))
 
 
@@ -97,14 +97,14 @@ def test_a_blind_step_does_not_alert_and_good_data_recovers(bundle, table, failu
     forecaster = Forecaster(bundle)
     before = run(forecaster, table[failure.start - 30 : failure.failure - 2])[-1]
     blind = forecaster.step({"cpu_pct": 50, "unrelated": 1})
-    assert "api_latency" in blind.blind and "cpu_pct" not in blind.blind
+    assert "api_latency" in (why := blind.intents["api"].blind) and "cpu_pct" not in why
     assert alerts(before) and not alerts(blind)
     assert blind.intents["api"].risk == before.intents["api"].risk
     assert alerts(run(forecaster, table[failure.failure - 1 : failure.failure])[0])
     for _ in range(WINDOW):
         forecaster.step({})
     after = run(forecaster, table[failure.start - 30 : failure.start])
-    assert "warming up" in after[0].blind and after[-1].blind is None
+    assert "warming up" in after[0].intents["api"].blind and after[-1].intents["api"].blind is None
     assert not any(map(alerts, after))
 
 
