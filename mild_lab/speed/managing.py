@@ -96,7 +96,7 @@ async def _manage(
         # Until links have had enough probes their figures are unknown, which is cheaper to assess.
         await asyncio.to_thread(
             wait_for,
-            lambda: contender.scrape().count('.path_loss"') == len(pairs),
+            lambda: contender.scrape().count('.path_loss"') >= 0.99 * len(pairs),
             "probes",
             600,
             1 + len(pairs) / 200,

@@ -102,7 +102,7 @@ class ProbeHistory:
 
     @property
     def is_overdue(self) -> bool:
-        return bool(self._outstanding)
+        return bool(self._outstanding) or self.last_sent == float("-inf")
 
     def figures(self) -> Figures:
         if self._figures[0] == self.last_sent:
