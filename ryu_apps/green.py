@@ -7,10 +7,14 @@ from contextlib import AbstractContextManager
 
 import eventlet
 from eventlet.semaphore import Semaphore
+from sqlalchemy.exc import SQLAlchemyError
 
 from mild_runtime.scheduler import Result
+from mild_runtime.store.engines import why_failed
 
 LOG = logging.getLogger(__name__)
+
+_REMIND_S = 60
 
 
 class _ReentrantLock:
@@ -35,6 +39,7 @@ class _ReentrantLock:
 class GreenScheduler:
     def __init__(self) -> None:
         self._epoch = time.time() - time.monotonic()
+        self._quiet_until = 0.0
 
     def now(self) -> float:
         return self._epoch + time.monotonic()
@@ -59,6 +64,10 @@ class GreenScheduler:
         while True:
             try:
                 task()
+            except SQLAlchemyError as error:
+                if self.now() >= self._quiet_until:
+                    self._quiet_until = self.now() + _REMIND_S
+                    LOG.error("the database cannot be used: %s", why_failed(error))
             except Exception:
                 LOG.exception("a periodic task failed, and will run again")
             due += interval * (1 + max(0, (self.now() - due) // interval))
