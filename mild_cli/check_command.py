@@ -1,6 +1,7 @@
 """`mild check`: a preflight of the files, the KPI sources and the switches."""
 
 import os
+import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _DEFAULT_FILE = Path("mild.yaml")
+_SETTLE_S = 9.0
 
 
 @commands.command()
@@ -74,9 +76,17 @@ def _live_checks(controller: Controller) -> Iterator["Check"]:
     from mild_runtime.preflight.checks import Check
     from mild_runtime.preflight.fail_mode import check_fail_mode
 
-    yield from map(Check.model_validate, controller.items("preflight"))
+    # A new host puts switches out of sync for a moment; after a restart they take up to 8 s to call.
+    deadline = time.monotonic() + _SETTLE_S
+    while _is_settling(found := controller.items("preflight")) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    yield from map(Check.model_validate, found)
     if dpids := [int(each["dpid"]) for each in controller.get("topology")["switches"] if each["connected"]]:
         yield from check_fail_mode(dpids)
+
+
+def _is_settling(checks: list[Any]) -> bool:
+    return any(each["subject"] == "switches" and each["message"].startswith("not ready") for each in checks)
 
 
 def _report(checks: list[Any]) -> Iterator[Line]:

@@ -81,6 +81,8 @@ def mild(
 
 
 def main() -> None:
+    # A name must not crash a command on a terminal that lacks its letters.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (InputError, Failed) as error:

@@ -76,7 +76,7 @@ class Cleanup(app_manager.RyuApp):
             network = Store(os.environ.get("MILD_DATABASE_URL") or self._folder.database_url).network()
             address = listeners.claim_openflow_address()
         except InputError as error:
-            print(error, file=sys.stderr)
+            print(f"cannot take the controller's place: {error}", file=sys.stderr)
             sys.exit(2)
         self._known = set(network.switches if network else ())
         print(f"Waiting up to {self._wait_s:g}s for the switches to call {address}.", flush=True)

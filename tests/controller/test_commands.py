@@ -75,7 +75,7 @@ def test_from_the_preflight_to_the_cleanup(build):
     everything = rules()
     assert mild("cleanup", "--dry-run").count("would remove") == 4 and rules() == everything
     bed.vsctl("set-controller", "s3", "tcp:127.0.0.1:1")
-    assert "did not call: 3" in mild("cleanup", "--wait", "3s", status=1)
+    assert "did not call: 3" in mild("cleanup", "--wait", "5s", status=1)
     assert [name for name, flows in site.flows(OURS).items() if flows] == ["s3"]
     bed.connect_switches(switches=["s3"])
     mild("cleanup")

@@ -1,5 +1,6 @@
 """The operator's commands, over HTTP to the runtime on the simulated lab."""
 
+import io
 import json
 import re
 import socket
@@ -14,6 +15,9 @@ from werkzeug.serving import make_server
 
 from mild_cli.main import main
 from mild_runtime.intents.settings import load_settings
+from mild_runtime.learning.models import SiteModel
+from mild_runtime.learning.scorecard import Comparison, Score
+from mild_runtime.records import moment
 from mild_runtime.store.database import Store
 
 HOSTILE = "[bold red]x[/]\x1b]0;title\x07\u202e\r\n$(id)"
@@ -86,8 +90,8 @@ def test_an_incident_from_warning_to_rollback(mild, operator, monkeypatch):
 
     before = operator.tables()
     with monkeypatch.context() as terminal:
+        terminal.setattr(sys, "stdin", io.StringIO("n\n"))
         terminal.setattr(sys.stdin, "isatty", lambda: True)
-        terminal.setattr("typer._click.termui.visible_prompt_func", lambda _: "n")
         assert "becomes" in mild("approve", number, status=1).out
     mild("pause")
     assert "paused" in mild("approve", number, status=1).err
@@ -281,3 +285,12 @@ def test_starting_imports_no_heavy_library():
     script = "import sys, mild_cli.main as m; m.app(['--help'], standalone_mode=False); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert not {"numpy", "pandas", "sqlalchemy", "requests", "flask", "networkx", "jax"} & set(loaded.split())
+
+
+def test_a_site_model_is_shown_with_its_comparison(mild, operator, monkeypatch):
+    mild("models", "promote", 1, status=2)
+    score = Score(warned=3, missed=1, false=2, lead_s=40)
+    comparison = Comparison(candidate=score, incumbent=Score(), decided=False, better=False, reason="too few")
+    model = SiteModel(id=1, requested_by="ana", created_at=moment(0), comparison=comparison)
+    monkeypatch.setattr("mild_cli.client.Controller.get", lambda *_: model.model_dump(mode="json"))
+    assert re.search(r"too few.*candidate +3 +1 +2 +0 +40 s", mild("models", 1).out, re.S)

@@ -12,7 +12,9 @@ import pytest
 
 from mild_lab.waiting import wait_for
 from mild_runtime.intents.config import Config
+from mild_runtime.telemetry.fetch import TIMED_OUT
 from mild_runtime.telemetry.prometheus import Prometheus
+from mild_runtime.telemetry.reading import NoData
 from mild_runtime.telemetry.services import ServiceKpis
 
 
@@ -203,6 +205,21 @@ def test_a_thousand_queries_take_few_requests_though_one_is_refused(prometheus, 
     assert "refused" in row.pop("k500").reason
     assert all(reading.value == int(name[1:]) for name, reading in row.items())
     assert len(asked) == 26
+
+
+def test_a_slow_query_blinds_its_batch_for_one_step_only(prometheus, monkeypatch):
+    kpis = {f"k{n}": {"promql": f"vector({n})"} for n in range(48)}
+    source, query = sources(prometheus=prometheus, step="15s", kpis=kpis), Prometheus.query
+    wait_for(lambda: all(each.reason is None for each in source.read().values()), "Prometheus")
+
+    def slow_for_one(server, text):
+        if "vector(4)" in text:
+            raise NoData(f"{TIMED_OUT} 9s")
+        return query(server, text)
+
+    monkeypatch.setattr(Prometheus, "query", slow_for_one)
+    blind = [[name for name, each in source.read().items() if each.reason] for _ in range(3)]
+    assert blind == [["k3", "k4", "k5"], ["k4"], ["k4"]]
 
 
 def test_a_reload_keeps_the_rates_of_unchanged_kpis(exporter):
