@@ -20,7 +20,7 @@ GRIDS: dict[DetectorName, dict[str, Sequence[Any]]] = {
         "mean_margin": (0.1, 0.25, 0.5, 1),
         "fault": (3, 6),
     },
-    DetectorName.AFFINITY: {"distance": (4, 6, 8, 12, 16, 32)},
+    DetectorName.AFFINITY: {"distance": (4, 6, 8, 12, 16, 32), "distinct": (True, False)},
     DetectorName.DBSCAN: {"distance": (0.25, 0.5, 0.75, 1, 1.5, 2, 4, 8), "points": (1, 2, 3)},
     DetectorName.GMM: {"multiplier": (1.1, 1.25, 1.5, 2, 3, 5)},
     DetectorName.HIERARCHICAL: {"distance": (1, 2, 3, 4, 6, 8, 16), "linkage": ("single", "average")},

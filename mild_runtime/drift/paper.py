@@ -35,10 +35,10 @@ def _more_clusters(label: Callable[..., Array], stored: Array, **settings: Any) 
     return lambda batch: count(np.vstack([stored, batch])) > before
 
 
-def _affinity(values: Array, distance: float) -> Array:
-    """On the distinct values, since among equal ones none emerges as the exemplar."""
+def _affinity(values: Array, distance: float, distinct: bool) -> Array:
+    """Among many equal values, none may emerge as the exemplar."""
     model = AffinityPropagation(damping=0.8, preference=-(distance**2), random_state=0)
-    return model.fit(np.unique(values)[:, None]).labels_
+    return model.fit(np.unique(values)[:, None] if distinct else values).labels_
 
 
 def _dbscan(values: Array, distance: float, points: int) -> Array:
@@ -90,7 +90,7 @@ def _greedy(stored: Array, margin: float) -> Judge:
 
 
 METHODS: dict[DetectorName, tuple[Method, dict[str, Any]]] = {
-    DetectorName.AFFINITY: (partial(_more_clusters, _affinity), {"distance": 8}),
+    DetectorName.AFFINITY: (partial(_more_clusters, _affinity), {"distance": 8, "distinct": True}),
     DetectorName.DBSCAN: (partial(_more_clusters, _dbscan), {"distance": 1.5, "points": 1}),
     DetectorName.GMM: (partial(_wider_gap, _gmm), {"multiplier": 1.25}),
     DetectorName.HIERARCHICAL: (
