@@ -16,7 +16,7 @@ def api(
     audit_rows: Annotated[int, typer.Option(min=1, max=2_000_000)] = 100_000,
     consoles: Annotated[int, typer.Option(min=2, max=95, help="Open at once, in the second part.")] = 50,
     step: Annotated[float, typer.Option(min=0.1, max=30, help="In seconds.")] = 5,
-    seconds: Annotated[int, typer.Option(min=1, max=600, help="For timing lists and status.")] = 75,
+    seconds: Annotated[int, typer.Option(min=1, max=600, help="For timing lists and status.")] = 60,
     as_json: Annotated[bool, typer.Option("--json")] = False,
 ) -> None:
     """Time the REST API beside Alertmanager's, and steps under open consoles, on simulated switches."""
