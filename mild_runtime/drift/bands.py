@@ -7,7 +7,7 @@ import numpy as np
 
 from mild_runtime.drift.detector import WARM_UP_STEPS, Array
 
-BLOCK = 30
+BLOCK = WARM_UP_STEPS // 2
 _YOUTH = 6.0
 """The margin grows by this over the number of a view's windows that have been seen."""
 _SIGMAS = 5.0
@@ -60,7 +60,8 @@ class Bands:
 
         self._windows = by_view([*windows, *[windows[-1]] * len(days)])
         self._margin = np.where(self._windows == 1, tolerance.value_margin, tolerance.mean_margin)
-        self._warm_up = by_view([*(WARM_UP_STEPS - window + 1 for window in windows), *days])
+        # Just over a block of values, so that a series is judged within two wherever it starts.
+        self._warm_up = by_view([*(BLOCK + 2 - window for window in windows), *days])
         self._limits = limits[:, None].copy()
         self.warm = np.zeros(views, bool)
         self._count, self._sum = np.zeros((2, *views))

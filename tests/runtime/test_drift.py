@@ -63,6 +63,12 @@ def test_steady_noise_is_left_alone_whatever_its_units():
     assert (marks(rows * 2.0**40) == marks(rows * 2.0**-40)).all()
 
 
+def test_a_series_is_judged_within_sixty_steps_of_its_first_value():
+    age = np.arange(120)[:, None] - np.arange(60)
+    rows = np.where(age < 0, np.nan, noise(120, 60) + 30 * (age >= 60))
+    assert marks(rows)[age == 60].all()
+
+
 def test_a_degradation_over_weeks_is_never_learned():
     found = marks(noise(30 * DAY) + ramp(30 * DAY, 3 * DAY, 0.3 / DAY))
     assert found[14 * DAY :].all()
