@@ -14,7 +14,7 @@ from ryu.ofproto import ofproto_v1_3 as ofp
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.graph import MAX_PORTS_A_SWITCH, Features
 from mild_runtime.network.rules import COOKIE, COOKIE_MASK, KIND_MASK, Change, Kind, Table, Tables, cookie
-from mild_runtime.network.switches import FlowCount, PortStatsReply, Refusal
+from mild_runtime.network.switches import Counts, PortStatsReply, Refusal
 from ryu_apps import decoding, messages
 from ryu_apps.messages import BARRIER, Encoded, dump_request, flows_request
 
@@ -133,7 +133,7 @@ class Channels:
             if exchange.ended_at is not None and not exchange.error
         }
 
-    def read_flow_counts(self, dpids: Collection[int], timeout: float) -> dict[int, list[FlowCount]]:
+    def read_flow_counts(self, dpids: Collection[int], timeout: float) -> dict[int, Counts]:
         return self._read(dpids, _COUNTS, decoding.decode_counts, timeout)
 
     def emit(self, dpid: int, frame: bytes, sources: Mapping[int, bytes]) -> bool:

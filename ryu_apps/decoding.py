@@ -13,7 +13,7 @@ from ryu.ofproto import ofproto_v1_3 as ofp
 
 from mild_runtime.network.graph import Features, Port
 from mild_runtime.network.rules import METER_IDS, Bucket, Flow, FlowKey, Group, Match, match
-from mild_runtime.network.switches import FlowCount
+from mild_runtime.network.switches import Counts
 
 Read = TypeVar("Read")
 
@@ -99,7 +99,7 @@ def decode_used_by_others(body: bytes) -> tuple[set[int], set[int]]:
 
 
 @_checked
-def decode_counts(body: bytes) -> list[FlowCount]:
+def decode_counts(body: bytes) -> Counts:
     """Of the flows that match on the metadata alone."""
     counts, start = [], 0
     while start < len(body):
@@ -109,7 +109,7 @@ def decode_counts(body: bytes) -> list[FlowCount]:
         if match_length in (16, 24) and octets != _UNSUPPORTED:
             field, value = struct.unpack_from("!IQ", body, start + _MATCH_AT + 4)
             if field in (ofp.OXM_OF_METADATA, ofp.OXM_OF_METADATA_W):
-                counts.append(FlowCount(value, octets, seconds + nanoseconds * 1e-9))
+                counts.append((value, octets, seconds + nanoseconds * 1e-9))
         start += length
     return counts
 

@@ -19,6 +19,10 @@ class FlowCount(NamedTuple):
     age_s: float
 
 
+Counts = Sequence[tuple[int, int, float]]
+"""FlowCounts, or plain tuples like them, which cost a third as much."""
+
+
 class Refusal(str):
     """A fault that the switch itself reported, as opposed to its silence."""
 
@@ -34,7 +38,7 @@ class Switches(Protocol):
 
     def read_port_stats(self, dpids: Collection[int], timeout: float) -> dict[int, PortStatsReply]: ...
 
-    def read_flow_counts(self, dpids: Collection[int], timeout: float) -> dict[int, list[FlowCount]]:
+    def read_flow_counts(self, dpids: Collection[int], timeout: float) -> Mapping[int, Counts]:
         """Our flows in the egress table."""
 
     def emit(self, dpid: int, frame: bytes, sources: Mapping[int, bytes]) -> bool:

@@ -5,21 +5,22 @@ from collections.abc import Mapping
 
 from mild_runtime.network.description import Endpoint
 from mild_runtime.network.rules import PORT_BITS
-from mild_runtime.network.switches import FlowCount
+from mild_runtime.network.switches import Counts
 
 # Open vSwitch refreshes flow counters twice a second, so a rate over one short step would jump about.
 WINDOW_S = 3.0
 _MAX_READINGS = 32
+_Reading = dict[int, tuple[int, int, float]]
 
 
 class FlowCounters:
     def __init__(self) -> None:
-        self._readings: dict[int, list[dict[int, FlowCount]]] = {}
+        self._readings: dict[int, list[_Reading]] = {}
         """Of each switch, oldest first, as far back as the window."""
         self.offered: dict[Endpoint, dict[int, float]] = {}
         """Bits a second by port and class, counted before any meter or shaper drops them."""
 
-    def update(self, replies: Mapping[int, list[FlowCount]]) -> None:
+    def update(self, replies: Mapping[int, Counts]) -> None:
         before, self._readings, self.offered = self._readings, {}, {}
         for dpid, counts in replies.items():
             earlier = before.get(dpid, [])
@@ -30,7 +31,7 @@ class FlowCounters:
             self._readings[dpid] = [*earlier[-_MAX_READINGS:], {count[0]: count for count in counts}]
 
 
-def _has_passed(reading: dict[int, FlowCount], counts: list[FlowCount]) -> bool:
+def _has_passed(reading: _Reading, counts: Counts) -> bool:
     """Whether the reading is a whole window old, by the switch's clock."""
     for metadata, _, age_s in counts:
         if (then := reading.get(metadata)) and age_s >= then[2]:
@@ -38,7 +39,7 @@ def _has_passed(reading: dict[int, FlowCount], counts: list[FlowCount]) -> bool:
     return True
 
 
-def _rates(earlier: list[dict[int, FlowCount]], counts: list[FlowCount]) -> dict[int, dict[int, float]]:
+def _rates(earlier: list[_Reading], counts: Counts) -> dict[int, dict[int, float]]:
     rates: dict[int, dict[int, float]] = defaultdict(dict)
     newest_first = earlier[::-1]
     for count in counts:

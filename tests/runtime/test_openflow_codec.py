@@ -73,7 +73,7 @@ def test_what_is_sent_is_read_back_the_same(dumps):
     assert decoding.decode_flows(dumps["flows"]) == FLOWS
     assert decoding.decode_meters(dumps["meters"]) == {0xE001: 500}
     assert decoding.decode_groups(dumps["groups"]) == {0x4D000001: BUCKETS}
-    assert [count.metadata for count in decoding.decode_counts(dumps["flows"])] == [7 << 32 | 1, 1]
+    assert [metadata for metadata, _, _ in decoding.decode_counts(dumps["flows"])] == [7 << 32 | 1, 1]
 
 
 @pytest.mark.parametrize("key", FLOWS, ids=range(len(FLOWS)))
