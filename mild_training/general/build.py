@@ -11,14 +11,14 @@ from mild_runtime.forecast.bundle import save_bundle
 from mild_runtime.forecast.manifest import GeneralManifest, ThresholdRule
 from mild_training.general.examples import Examples, examples_of
 from mild_training.general.fit import fit
-from mild_training.general.generated import generate
+from mild_training.general.generated import generate, generate_young
 from mild_training.general.network import to_onnx
-from mild_training.general.runs import HORIZONS
+from mild_training.general.runs import HORIZONS, Run
 from mild_training.general.services import read_recording, variations
 from mild_training.general.simulated import Recording, simulate
 from mild_training.optimise import Progress
 
-THRESHOLDS = ThresholdRule(share=0.12, margin=2, new=0.55, lowest=0.3, highest=0.8, release=0.6)
+THRESHOLDS = ThresholdRule(share=0.12, margin=2, new=0.55, lowest=0.35, highest=0.8, release=0.6)
 _USES_OF_A_RECORDING = 4
 Stage = Callable[[str], AbstractContextManager[Progress]]
 
@@ -27,6 +27,7 @@ class Recipe(NamedTuple):
     """Worlds and simulations are seeded with their numbers, from zero."""
 
     worlds: int = 2000
+    young_worlds: int = 4000
     simulations: int = 160
     batches: int = 40_000
 
@@ -34,7 +35,8 @@ class Recipe(NamedTuple):
 def build(out: Path, folders: Sequence[Path], recipe: Recipe, stage: Stage) -> GeneralManifest:
     recordings = [read_recording(folder) for folder in folders] * _USES_OF_A_RECORDING
     with stage("Generating") as progress:
-        parts = _generated(_counted(recipe.worlds, progress))
+        parts = _sampled(map(generate, _counted(recipe.worlds, progress)), 0.2)
+        parts += _sampled(map(generate_young, _counted(recipe.young_worlds, progress)), 0.3)
     with stage("Simulating") as progress:
         parts += _recorded(map(simulate, _counted(recipe.simulations, progress)))
     examples = Examples.joined(parts + _recorded(recordings))
@@ -47,9 +49,9 @@ def build(out: Path, folders: Sequence[Path], recipe: Recipe, stage: Stage) -> G
     return manifest
 
 
-def _generated(seeds: Iterable[int]) -> list[Examples]:
+def _sampled(runs: Iterable[Run], share: float) -> list[Examples]:
     draw = np.random.default_rng(0)
-    return [examples_of(generate(seed), 0.2, draw) for seed in seeds]
+    return [examples_of(run, share, draw) for run in runs]
 
 
 def _recorded(recordings: Iterable[Recording]) -> list[Examples]:

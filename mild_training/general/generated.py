@@ -36,6 +36,16 @@ def generate(seed: int) -> Run:
     draw = np.random.default_rng([seed, 1])
     steps = round(spread(draw, 250, 1500) if draw.random() < 0.35 else draw.uniform(3000, 7000))
     count = int(draw.choice([1, 2, 3, 4, 6, 16], p=[0.22, 0.2, 0.35, 0.12, 0.08, 0.03]))
+    return _world(draw, steps, count, young=False)
+
+
+def generate_young(seed: int) -> Run:
+    """An intent's first steps, in which something soon happens. Its KPIs are often nearly free of noise."""
+    draw = np.random.default_rng([seed, 2])
+    return _world(draw, round(spread(draw, 200, 700)), int(draw.choice([1, 1, 2, 3])), young=True)
+
+
+def _world(draw: Generator, steps: int, count: int, young: bool) -> Run:
     day = float(draw.choice([288, 1440, spread(draw, 90, 6000)]))
     names = [f"intent{number}" for number in range(count)]
     contexts = {
@@ -43,7 +53,9 @@ def generate(seed: int) -> Run:
         for name in names
     }
     kpis = {name: _draw_kpi(draw, steps, day) for own in names for name in (own, *contexts[own])}
-    disturbances = _disturb(draw, kpis, contexts, steps)
+    for kpi in kpis.values() if young and draw.random() < 0.4 else ():
+        kpi.limit += kpi.room * spread(draw, 2, 300)
+    disturbances = _disturb(draw, kpis, contexts, steps, 250 if young else 3000)
     columns, watches = {}, {}
     for name, kpi in kpis.items():
         columns[name], objective = _measure(draw, name, kpi)
@@ -62,13 +74,13 @@ def _draw_kpi(draw: Generator, steps: int, day: float) -> _Kpi:
 
 
 def _disturb(
-    draw: Generator, kpis: dict[str, _Kpi], contexts: dict[str, list[str]], steps: int
+    draw: Generator, kpis: dict[str, _Kpi], contexts: dict[str, list[str]], steps: int, longest_gap: int
 ) -> list[Disturbance]:
     names, tempo = list(contexts), spread(draw, 4, 220)
     variety, spreading = draw.choice([0.2, 0.35, 0.9]), draw.choice([0, 0.25, 0.6])
     mimic_share = draw.choice([0, 0.1, draw.uniform(0.2, 0.8), 1], p=[0.27, 0.15, 0.33, 0.25])
     largest_mimic = draw.uniform(0.2, 0.85)
-    gap = 1.5 * tempo + spread(draw, 30, 3000) / np.sqrt(len(names))
+    gap = 1.5 * tempo + spread(draw, 30, longest_gap) / np.sqrt(len(names))
     bent = draw.choice([1, 1, spread(draw, 0.6, 3.5)], len(names))
     far = 1 + np.exp(draw.normal(-0.2, 0.8, len(names)))
     coupling = {
