@@ -115,8 +115,7 @@ def tune(
     arms = [arm for arm in tuned_arms(_site_model(model)) if arm.acts]
     with processes(jobs) as pool:
         tuner = Tuner(histories(seeds, _site_model(model), pool))
-    best = {arm.name: tuner.tune(arm, lambda line: print(line, file=sys.stderr)) for arm in arms}
-    print(json.dumps(best, indent=2))
+    print(json.dumps(tuner.tune_all(arms, lambda line: print(line, file=sys.stderr)), indent=2))
 
 
 @commands.command()

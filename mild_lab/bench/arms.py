@@ -31,7 +31,7 @@ KNOBS: dict[str, dict[str, tuple[float, ...]]] = {
         "for": _STEPS_IN_A_ROW,
     },
     # The arm always runs with the policy's defaults, which are set to what tuning chooses.
-    "mild": {"lead_steps": (7, 12, 20, 32), "confidence": (5, 10, 15, 20, 25, 30, 40, 50, 65)},
+    "mild": {"lead_steps": (7, 12, 20, 32), "confidence": (5, 7.5, 10, 12.5, 15, 20, 25, 30, 40, 50)},
 }
 """The values that tuning tries. An arm's own alarm has to `hold`; all act on a breach that lasts `for`."""
 

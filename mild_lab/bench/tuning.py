@@ -73,11 +73,21 @@ class Tuner:
         self._columns = dict(zip(past[0][1].columns, np.moveaxis(values, -1, 0), strict=True))
         self._extrapolated = cache(self._extrapolate)
 
-    def tune(self, arm: Arm, say: Callable[[str], None]) -> Knobs:
+    def tune_all(self, arms: Sequence[Arm], say: Callable[[str], None]) -> dict[str, Knobs]:
+        """MILD, the last, has to match the least violation of the tuned baselines."""
+        best = {arm.name: self.tune(arm, say) for arm in arms[:-1]}
+        least = min(self.figures(replace(arm, knobs=best[arm.name]))[0] for arm in arms[:-1])
+        return best | {arms[-1].name: self.tune(arms[-1], say, least)}
+
+    def tune(self, arm: Arm, say: Callable[[str], None], most_violation: float = np.inf) -> Knobs:
         grid = KNOBS[arm.name]
         settings = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
         figures = [self.figures(replace(arm, knobs=knobs)) for knobs in settings]
-        best = int(np.argmin([violation + NEEDLESS_COSTS_S * needless for violation, needless in figures]))
+        costs = [
+            (max(violation - most_violation, 0), violation + NEEDLESS_COSTS_S * needless)
+            for violation, needless in figures
+        ]
+        best = costs.index(min(costs))
         say(
             "{}: the best of {} has {} s in violation and {} needless actions".format(
                 arm.name, len(settings), *figures[best]

@@ -15,6 +15,7 @@ from mild_runtime.network.rules import Kind
 from mild_runtime.records import moment
 from mild_runtime.remediation import guards
 from mild_runtime.remediation.advisor import advise, is_in_hand
+from mild_runtime.remediation.caution import Caution
 from mild_runtime.remediation.manual import plan_manual
 from mild_runtime.remediation.policy import Policy
 from mild_runtime.remediation.remediation import (
@@ -65,6 +66,7 @@ class Desk:
         self._announce = announce
         self._confirmed: dict[int, tuple[Incident, Cause]] = {}
         self._watches: dict[int, Watch] = {}
+        self._caution = Caution()
         self._started_at: float | None = None
         self._publish()
 
@@ -166,8 +168,9 @@ class Desk:
         if is_in_hand(incident, cause, self.live.values()):
             return None
         situation, earlier = self._look(), self._store.remediations_of(incident.id)
+        policy = self._caution.policy_for(cause, self.policy, situation.now)
         try:
-            proposal = advise(incident, cause, situation, self.policy, earlier, self.live.values())
+            proposal = advise(incident, cause, situation, policy, earlier, self.live.values())
         except NoPlan as advice:
             return str(advice)
         if proposal:
@@ -208,6 +211,8 @@ class Desk:
         incident = incidents.get(suggestion.incident_id or 0)
         if suggestion.incident_id and incident is None:
             self._move(suggestion, Stage.EXPIRED, CONTROLLER, "no intent is in trouble any more")
+            if suggestion.cause and not self._store.incident(suggestion.incident_id).violated_at:
+                self._caution.was_needless(suggestion.cause, self._look().now)
         elif incident and suggestion.cause and incident.cause.key != suggestion.cause.key:
             self._move(suggestion, Stage.EXPIRED, CONTROLLER, "the incident's cause has changed")
         elif why := self._why_stale(suggestion, self._look()):

@@ -62,8 +62,10 @@ class Policy(Section):
     headroom: float = Field(20, ge=0, le=90)
     """The percentage of a link's capacity that a plan leaves free."""
     lead_steps: int = Field(12, ge=1)
-    confidence: float = Field(10, gt=0, le=100)
+    confidence: float = Field(12.5, gt=0, le=100)
     """The general model's warning brings a suggestion once a failure within `lead_steps` is this likely."""
+    wary_confidence: float = Field(40, gt=0, le=100)
+    """Its place is taken by this for a day after a suggestion of the same kind has proved needless."""
     expire_after: Duration = 900.0
     verify_steps: int = Field(30, ge=10)
     release_steps: int = Field(60, ge=1)

@@ -66,6 +66,20 @@ def test_the_general_model_brings_a_suggestion_before_the_failure_and_after_its_
     assert site.get(f"remediations/{suggestion['id']}/replay")["same"]
 
 
+def test_a_suggestion_that_proved_needless_makes_the_next_wait_longer(operate):
+    def steps_to_suggestion():
+        site.inject("cross_traffic", ramp=90)
+        started = site.assurance.steps
+        site.suggestion()
+        return site.assurance.steps - started
+
+    site = operate(model=None, policy="confidence: 1\nwary_confidence: 70")
+    first = steps_to_suggestion()
+    site.world.heal()
+    site.until(lambda: not site.get("incidents?state=open"))
+    assert steps_to_suggestion() > first + 10
+
+
 def test_faults_of_unrelated_intents_have_separate_causes(operate):
     def unrelate(config):
         config["intents"] = {
