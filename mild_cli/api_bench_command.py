@@ -16,16 +16,17 @@ def api(
     audit_rows: Annotated[int, typer.Option(min=1, max=2_000_000)] = 100_000,
     consoles: Annotated[int, typer.Option(min=2, max=95, help="Open at once, in the second part.")] = 50,
     step: Annotated[float, typer.Option(min=0.1, max=30, help="In seconds.")] = 5,
-    seconds: Annotated[int, typer.Option(min=1, max=600, help="For timing lists and status.")] = 60,
+    seconds: Annotated[int, typer.Option(min=1, max=600, help="For timing lists and status.")] = 45,
     as_json: Annotated[bool, typer.Option("--json")] = False,
 ) -> None:
     """Time the REST API beside Alertmanager's, and steps under open consoles, on simulated switches."""
     from rich import print as show
     from rich.table import Table
 
+    from mild_cli.lab_commands import running_plainly
     from mild_lab.speed.api import time_api
 
-    with TemporaryDirectory() as folder:
+    with running_plainly(), TemporaryDirectory() as folder:
         timed = time_api(Path(folder), intents, audit_rows, consoles, step, seconds)
     if as_json:
         print(json.dumps(timed))
