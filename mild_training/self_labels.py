@@ -77,6 +77,12 @@ class _Course:
     def failures(self) -> list[Excursion]:
         return find_excursions(self.values, self.breached, self.steps, self.usual, self.limit)
 
+    def hidden(self, failing: Array, failures: int) -> list[list[int]]:
+        """Where missing values may hide a failure. Gaps with no breach beside them count only if rare."""
+        missing = np.isnan(self.values)
+        spans = [s for s in runs((missing | self.breached) & ~failing).tolist() if s[1] - s[0] >= self.steps]
+        return spans if len(spans) <= failures else [s for s in spans if self.breached[s[0] : s[1]].any()]
+
     def during(self, report: Report) -> Excursion:
         """An episode that ended with no breach, up to where the KPI was at its worst."""
         peak = report.first + int(
@@ -121,6 +127,8 @@ def self_label(
                 unsure.append([start, halfway])
             else:
                 found.append(_Found(failure, rise, report))
+        build_up = max((f.failure - f.start for f, _, _ in found if f.intent == index), default=0)
+        unsure += [[first - build_up, stop] for first, stop in course.hidden(failing, len(rises))]
         for report in own:
             if report.dismissed or failing[report.first : report.last + 1].any():
                 continue

@@ -72,3 +72,12 @@ def test_maintenance_teaches_nothing_and_a_dismissed_breach_is_no_failure():
     assert labelled.failures == []
     assert not labelled.usable[505:580].any() and not labelled.usable[2000:2100].any()
     assert labelled.healthy[1500:1580].all()
+
+
+def test_a_rise_is_not_healthy_when_lost_samples_hide_how_it_ended():
+    data = recording(x=[500, 1500])
+    data.values[1540:1580:2, 0] = np.nan
+    labelled = self_label(data, GOALS)
+    assert len(labelled.failures) == 1
+    assert not labelled.healthy[1505:1580].any()
+    assert labelled.healthy[1000:1400].all()
