@@ -76,7 +76,8 @@ def _describe(card: dict[str, Any]) -> Iterator[display.Line]:
     def lead(score: dict[str, Any]) -> str | None:
         if (steps := score.get("lead_steps")) is not None:
             return f"{steps:.0f} steps"
-        return None if score.get("lead_s") is None else display.span(score["lead_s"])
+        seconds = score.get("lead_s")
+        return None if seconds is None else f"{seconds:g}s" if seconds < 10 else display.span(seconds)
 
     if card.get("since"):
         yield [f"From {display.local(card['since'])} to {display.local(card['until'])}"]
