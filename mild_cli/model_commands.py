@@ -48,6 +48,8 @@ def train(
     manifest = training.describe(model, data)
     save_bundle(out, manifest, to_onnx(model, len(data.kpis)))
     print(f"Wrote {out}, from {data.usable.sum():,} rows and {len(data.failures)} failures.")
+    if source and not model.fine_tuned_from:
+        print(f"It was trained from nothing, which did better on this data than starting from {start}.")
     print(f"Intents: {', '.join(data.intents)}\nKPIs: {', '.join(data.kpis)}")
     print(f"Horizons: {', '.join(map(str, manifest.horizons))} steps")
     print_figures("On rows held out of training (a day is 1,440 steps)", {preset: model.held_out})

@@ -41,7 +41,7 @@ def choose_methods(settings: Settings, compare: Sequence[str], has_objectives: b
 def transfers(settings: Settings, source: Source | None, counts: Sequence[int]) -> dict[str, Method]:
     """Training from nothing and from the source, on all the failures or on the first few."""
     starts: dict[str, Source | None] = {"from nothing": None}
-    starts |= {"fine-tuned": source} if source else {}
+    starts |= {"from the model": source} if source else {}
     sizes: Sequence[int | None] = counts or [None]
     return {
         f"{count or 'all'} failures, {name}": Method(settings, None, count, start)

@@ -9,6 +9,7 @@ from mild_runtime.forecast.alerts import Alerter, raise_alerts
 from mild_runtime.forecast.features import Array
 from mild_runtime.forecast.manifest import AlertRule
 from mild_training.dataset import Dataset
+from mild_training.excursions import runs
 from mild_training.labels import make_labels
 from mild_training.network import sigmoid
 from mild_training.scoring import days_in, failures_within, first_alert
@@ -19,6 +20,7 @@ THRESHOLDS_TRIED = 60
 MOST_FAILURES_GIVEN_UP = 0.25
 _LADDER = sigmoid(np, np.arange(2.2, 12, 0.1)).tolist()
 """Thresholds from 0.9 up, even in log-odds. Lower ones buy little lead, and alert before the cause shows."""
+_FAILURES_TO_ONE_UNLABELLED = 50
 _DESCENTS = 4
 _RUNGS_A_DESCENT = 4
 Rules = list[list[AlertRule]]
@@ -51,6 +53,16 @@ def _healthy_within(data: Dataset, rows: range) -> Array:
     return rows.start + np.flatnonzero(data.healthy[rows.start : rows.stop])
 
 
+def _false_steps(data: Dataset, alert: Array, rows: range) -> int:
+    """Less the longest spells: labels miss a few failures, and those must not use up the budget."""
+    wrong = alert.sum(axis=1) * data.healthy
+    for near in data.near_misses:
+        wrong[near.start : near.stop] = 0
+    wrong = wrong[rows.start : rows.stop]
+    spells = sorted((int(wrong[first:stop].sum()) for first, stop in runs(wrong > 0).tolist()), reverse=True)
+    return sum(spells[len(failures_within(data, rows)) // _FAILURES_TO_ONE_UNLABELLED :])
+
+
 def longest_lead(data: Dataset, scores: Array, rows: range, budget: float) -> list[AlertRule]:
     """The paper's grid search (equations 18 and 19), with the budget for each intent. A miss leads by 0."""
     allowed, healthy = budget * days_in(data, rows), _healthy_within(data, rows)
@@ -79,7 +91,7 @@ def merit(
     """The least overshoot of the budget, and then the largest share of the build-ups spent alerting."""
     alert = apply_rules(data, scores[..., None], [[rule] for rule in rules])[1][..., 0]
     warned = sum(alert[f.start : f.failure + 1, f.intent].mean() for f in failures_within(data, rows))
-    return min(budget * days_in(data, rows) - alert[_healthy_within(data, rows)].sum(), 0), warned
+    return min(budget * days_in(data, rows) - _false_steps(data, alert, rows), 0), warned
 
 
 def most_warning(
@@ -103,7 +115,7 @@ def _lowest_rules(
 ) -> list[AlertRule]:
     """False alarms are too few to place a threshold for each intent, so all start from a shared one."""
     smoothed = _smoothed(data, scores, span)
-    risks, healthy = smoothed.T.tolist(), _healthy_within(data, rows)
+    risks = smoothed.T.tolist()
     allowed, intents = regime.budget_share * budget * days_in(data, rows), len(data.intents)
 
     def rule(rung: int) -> AlertRule:
@@ -114,7 +126,8 @@ def _lowest_rules(
         )
 
     def affordable(rungs: list[int]) -> bool:
-        return bool(np.array(Alerter(list(map(rule, rungs))).decide(risks)).T[healthy].sum() <= allowed)
+        alert = np.array(Alerter(list(map(rule, rungs))).decide(risks)).T
+        return _false_steps(data, alert, rows) <= allowed
 
     # One failure that nobody labelled can outscore the real ones, and must not silence the model.
     ceiling = max(bisect_left(_LADDER, _usual_peak(data, smoothed, rows)) - 1, 0)

@@ -48,6 +48,8 @@ class Dataset:
     first_t: int = 0
     unsure: Sequence[range] = ()
     """Rows that are not known to be healthy. Unless a failure covers them, nothing is learned from them."""
+    near_misses: Sequence[range] = ()
+    """Healthy rows that came so close to failing that an alert in them does not count against the budget."""
 
     def __len__(self) -> int:
         return len(self.values)

@@ -10,6 +10,7 @@ from mild_runtime.forecast.bundle import MODEL_FILE, load_bundle
 from mild_runtime.forecast.features import FEATURE_SPECS, Array
 from mild_training.dataset import Dataset
 from mild_training.network import Parameters
+from mild_training.scaler import Scaler
 from mild_training.settings import DEFAULT
 
 
@@ -18,9 +19,13 @@ class Source:
 
     def __init__(self, path: Path) -> None:
         self.path, self.manifest = path, load_bundle(path).manifest
-        layers = _dense_layers(onnx.load(path / MODEL_FILE).graph)
+        graph = onnx.load(path / MODEL_FILE).graph
+        constants = {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
+        layers = _dense_layers(graph, constants)
         if self.manifest.feature_spec != DEFAULT.feature_spec or len(layers) != 8:
             raise InputError(f"--from {path}: only a site model of the default preset can be fine-tuned")
+        gain = next(n.input[1] for n in graph.node if n.op_type == "Mul" and n.input[1] in constants)
+        self._gain = onnx.numpy_helper.to_array(constants[gain]).reshape(len(self.manifest.kpis), -1)
         # The order in which the graph's outputs first need them.
         names = "teacher", "gate", "gate_out", "head", "head_out"
         self._members: Parameters = {
@@ -36,6 +41,13 @@ class Source:
                     f"--from {self.path}: names carry over, "
                     f"and the data has none of its {what}: {', '.join(known)}"
                 )
+
+    def gained(self, scaler: Scaler, data: Dataset) -> Scaler:
+        """Units are the data's own. The gains have none, and stay those that the weights were fitted to."""
+        ours, theirs = _common(data.kpis, self.manifest.kpis)
+        gain = scaler.gain.reshape(len(data.kpis), -1).copy()
+        gain[ours] = np.where(gain[ours] * self._gain[theirs] > 0, self._gain[theirs], gain[ours])
+        return scaler._replace(gain=gain.ravel())
 
     def carry_over(self, members: Parameters, data: Dataset, horizons: tuple[int, ...]) -> None:
         """Overwrites new `members` for each KPI and intent that the source knows by name."""
@@ -82,8 +94,9 @@ def _common(new: list[str], old: list[str]) -> Array:
     return np.array([(at, old.index(name)) for at, name in enumerate(new) if name in old]).T
 
 
-def _dense_layers(graph: onnx.GraphProto) -> list[tuple[Array, Array]]:
-    constants = {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
+def _dense_layers(
+    graph: onnx.GraphProto, constants: dict[str, onnx.TensorProto]
+) -> list[tuple[Array, Array]]:
     weights = {node.output[0]: node.input[1] for node in graph.node if node.op_type == "MatMul"}
     pairs = [(weights.get(node.input[0]), node.input[1]) for node in graph.node if node.op_type == "Add"]
     return [

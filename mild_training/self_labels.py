@@ -17,6 +17,8 @@ from mild_training.excursions import Excursion, Precursors, find_excursions, ons
 
 _GRAZE = 0.25
 """A breach shorter than this share of the intent's usual one could have gone either way until late."""
+_NEAR, _RARE = 0.8, 0.01
+"""A near miss goes this far from the usual level to the limit, in at most this share of the rows."""
 _ONSET_TIE = 0.15
 _ONSET_DOUBT = 0.25
 """As a share of the build-up: the rows before an onset that may already belong to it."""
@@ -77,6 +79,14 @@ class _Course:
     def failures(self) -> list[Excursion]:
         return find_excursions(self.values, self.breached, self.steps, self.usual, self.limit)
 
+    def near_misses(self, failing: Array) -> list[range]:
+        """Where they are common, the KPI merely lives near its limit."""
+        level = self.usual + _NEAR * (self.limit - self.usual)
+        near = (self.values > level) & ~failing
+        if near.mean() > _RARE:
+            return []
+        return [range(e.start, e.end + 1) for e in find_excursions(self.values, near, 1, self.usual, level)]
+
     def hidden(self, failing: Array, failures: int) -> list[list[int]]:
         """Where missing values may hide a failure. Gaps with no breach beside them count only if rare."""
         missing = np.isnan(self.values)
@@ -103,6 +113,7 @@ def self_label(
     maintenance = np.zeros(len(data), bool) if maintenance is None else maintenance
     unsure = runs(maintenance).tolist()
     found: list[_Found] = []
+    near: list[range] = []
     measured = {goal.objective.kpi for goal in goals.values()}
     context = masked(data.values[:, [kpi not in measured for kpi in data.kpis]])
     precursors = Precursors(context)
@@ -129,6 +140,7 @@ def self_label(
                 found.append(_Found(failure, rise, report))
         build_up = max((f.failure - f.start for f, _, _ in found if f.intent == index), default=0)
         unsure += [[first - build_up, stop] for first, stop in course.hidden(failing, len(rises))]
+        near += course.near_misses(failing)
         for report in own:
             if report.dismissed or failing[report.first : report.last + 1].any():
                 continue
@@ -142,7 +154,13 @@ def self_label(
     unsure += [[_doubted_from(f.start, f.failure), f.start] for f in failures]
     # The last rows may be the build-up of a failure that is still to come.
     unsure += [[len(data) - max((f.failure - f.start for f in failures), default=0), len(data)]]
-    return replace(data, intents=list(goals), failures=failures, unsure=[range(*span) for span in unsure])
+    return replace(
+        data,
+        intents=list(goals),
+        failures=failures,
+        unsure=[range(*span) for span in unsure],
+        near_misses=near,
+    )
 
 
 def learnable(data: Dataset, known: Container[str] = ()) -> Dataset:

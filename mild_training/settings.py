@@ -8,6 +8,10 @@ from mild_runtime.errors import InputError
 PLENTY_OF_ROWS = 30_000
 
 
+def _scarcity(rows: int) -> float:
+    return min(max(PLENTY_OF_ROWS / rows, 1), 16)
+
+
 @dataclass(frozen=True)
 class Layers:
     encoder: tuple[int, ...]
@@ -76,13 +80,20 @@ class CrossFitting:
 
     def for_rows(self, rows: int) -> Self:
         """A short recording is easily memorised, so it gets fewer steps, more noise and a stronger lasso."""
-        scarcity = min(max(PLENTY_OF_ROWS / rows, 1), 16)
+        scarcity = _scarcity(rows)
         return replace(
             self,
             steps=round(self.steps / scarcity**0.25),
-            noise=self.noise * scarcity**0.5,
-            lasso=self.lasso * scarcity,
+            noise=self.noise * scarcity**0.25,
+            lasso=self.lasso * scarcity**0.5,
         )
+
+    def slack(self, rows: int) -> float:
+        """Thresholds are placed on single members' scores, but their mean alerts, and is wrong less often.
+
+        The fewer the rows, the more the members disagree, and the more false steps each may be allowed.
+        """
+        return float(min(_scarcity(rows) ** 0.5, 2))
 
 
 @dataclass(frozen=True)

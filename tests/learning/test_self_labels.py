@@ -1,5 +1,7 @@
 """Labels from breaches, and from what the controller and its operators know."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,8 +9,10 @@ from mild_runtime.errors import InputError
 from mild_runtime.intents.objective import Objective
 from mild_runtime.learning.verdicts import IncidentVerdict
 from mild_runtime.records import moment
+from mild_training.calibration import calibrate
 from mild_training.dataset import Dataset
 from mild_training.self_labels import Goal, Report, learnable, self_label
+from mild_training.settings import DEFAULT
 
 GOALS = {"a": Goal(Objective.parse("x < 50"), 3), "b": Goal(Objective.parse("y > -50"), 3)}
 
@@ -81,3 +85,14 @@ def test_a_rise_is_not_healthy_when_lost_samples_hide_how_it_ended():
     assert len(labelled.failures) == 1
     assert not labelled.healthy[1505:1580].any()
     assert labelled.healthy[1000:1400].all()
+
+
+@pytest.mark.parametrize(("peak", "forgiven"), [(46, True), (30, False)])
+def test_an_alert_in_a_near_miss_does_not_raise_the_threshold(peak, forgiven):
+    data = recording(x=[500, 1000, 1500])
+    data.values[2000:2080, 0] += np.linspace(0, peak, 80)
+    labelled = self_label(data, {"a": GOALS["a"]})
+    scores = np.clip(data.values[:, :1, None] / 20, 0, 1) * np.where(labelled.covered, 0.999, 0.97)[..., None]
+    ((rule,),) = calibrate(labelled, scores, range(3000), replace(DEFAULT, horizons=(40,)))
+    assert labelled.healthy[2000:2080].all()
+    assert (rule.threshold < 0.97) == forgiven
