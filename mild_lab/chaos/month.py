@@ -17,12 +17,13 @@ from mild_lab.sim.simulation import Simulation
 from mild_lab.sim.world import World
 from mild_runtime.intents.config import Mode
 from mild_runtime.intents.settings import load_settings
+from mild_runtime.network.rules import COOKIE
 from mild_runtime.shipped import locate
 from mild_runtime.store.database import Store
 from mild_runtime.store.folder import DATABASE_FILE, file_url
 
 DAY_S = 86_400
-_FAULT_EVERY, _FAULT_STEPS = 360, 90
+_FAULT_EVERY, _FAULT_STEPS = 180, 90
 
 
 class Day(NamedTuple):
@@ -52,6 +53,8 @@ class _Hurried(Simulation):
 
     def long_step(self) -> None:
         self.clock.jump(self._step - 1)
+        for host, place in self.world.network.places.items():  # Or they would be forgotten within hours.
+            self.assurance.packet_in(place, self.world.network.greeting(host), COOKIE)
         self.step()
 
 
