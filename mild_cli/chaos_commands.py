@@ -1,6 +1,7 @@
 """`mild bench chaos`, `takeover` and `month`: the promises, under faults."""
 
 import logging
+import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -42,6 +43,8 @@ def chaos(
     total = events or (size if only_round else 20 if lab else 2000)
     rounds = [(1 + start // size, min(size, total - start)) for start in range(0, total, size)]
     outcome = Outcome()
+    # The order of a set of names decides the order of some messages, and a replay needs the same.
+    os.environ["PYTHONHASHSEED"] = str(seed % 2**32)
     with running_plainly(), processes(jobs or (1 if lab else None)) as pool:
         plays = [
             pool.submit(_play, lab, seed, *each, bool(only_round))
@@ -49,7 +52,9 @@ def chaos(
         ]
         try:
             for play in plays:
-                outcome += play.result()
+                outcome += (played := play.result())
+                for breach in played.breaches:
+                    print(f"round {breach.round}: {breach.what}", file=sys.stderr)
                 print(f"{outcome.events.total()} events, {len(outcome.breaches)} broken", file=sys.stderr)
         finally:
             pool.shutdown(cancel_futures=True)

@@ -50,6 +50,7 @@ class Fragile(Simulation):
         self.ledger = Ledger(self._database, self._settings.config.mode is Mode.AUTO)
         self.witness = Witness(self.world.network, self.ledger, self._seen)
         self.faults = FaultySwitches(self.switches, self._sent, self._landed)
+        self.witness.away = self.faults.away
         self.switches = self.faults  # type: ignore[assignment]
         read = self._kpis.read
         self._kpis.read = lambda: read() | (self.over_http.read() if self.over_http else {})  # type: ignore[method-assign]

@@ -36,6 +36,7 @@ class Witness:
         self.hands_off = False
         self.blind: set[str] = set()
         """The intents whose KPI has no sound value."""
+        self.away: set[int] = set()
         self.changes = 0
         self.pristine: dict[int, Tables] = {}
         self._network, self._ledger, self._seen = network, ledger, seen
@@ -128,7 +129,8 @@ class Witness:
             return
         if record.verdict is None:
             self._seen["plans applied"] += 1
-            if self._unheld(record):
+            # A switch may lose power between the read-back and the commit.
+            if self.away.isdisjoint(record.plan.switches) and self._unheld(record):
                 raise Broken("promise 6", f"remediation {record.id} is applied, and a switch lacks it")
         elif record.verdict is Verdict.HELPED and self.blind.intersection(record.intents):
             raise Broken("promise 7", f"remediation {record.id} was confirmed without sound data")

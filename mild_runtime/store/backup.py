@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from mild_runtime.errors import InputError
 from mild_runtime.store.database import Store
-from mild_runtime.store.engines import create_engine, explained, reflect, revision_of, upgrade
+from mild_runtime.store.engines import create_engine, explained, reflect, revision_of, take_its_time, upgrade
 from mild_runtime.store.folder import file_url
 
 _NOT_STATE = ("alembic_version", "lease")
@@ -70,6 +70,7 @@ def restore(path: Path, url: str, replace: bool, now: float, actor: str) -> int:
 
 def copy_rows(reading: sa.Connection, writing: sa.Connection) -> int:
     """Replaces the target's rows. Both have the same revision of the schema."""
+    take_its_time(writing)
     targets, rows = reflect(writing).tables, 0
     # Only one side is sure to be a file of ours; a PostgreSQL database may hold others' tables too.
     names = [each.name for each in _state(writing if writing.engine.name == "sqlite" else reading)]

@@ -59,6 +59,8 @@ class Store:
             if outdated:
                 # A controller of the earlier release must not write to the new schema.
                 self.lease.revoke(connection)
+        if outdated and self.lease.shared:
+            self.engine.dispose()  # The migration's connection has no time limit.
         self._facts, self._audit, self._inputs = tables["facts"], tables["audit"], tables["inputs"]
         self._incidents, self._remediations = tables["incidents"], tables["remediations"]
         self.retention = Retention()

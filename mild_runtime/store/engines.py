@@ -14,6 +14,7 @@ from alembic.script import ScriptDirectory
 from mild_runtime.errors import InputError
 
 _MIGRATIONS = Path(__file__).parent / "migrations"
+_PATIENT = "PRAGMA busy_timeout=500"
 
 
 def why_failed(error: Exception) -> str:
@@ -61,7 +62,14 @@ def revisions() -> list[str]:
     return [each.revision for each in ScriptDirectory(_MIGRATIONS).walk_revisions()]
 
 
+def take_its_time(connection: sa.Connection) -> None:
+    """For work on whole tables. It lasts until the engine is disposed of."""
+    if connection.engine.name == "postgresql":
+        vars(connection.connection.dbapi_connection)["bounded"] = False
+
+
 def upgrade(connection: sa.Connection, revision: str = "head") -> None:
+    take_its_time(connection)
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     command.upgrade(config, revision)
@@ -81,7 +89,17 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
         # Python's driver would commit each schema change alone, and a crash would leave half a migration.
         connection.isolation_level = None
         # A query blocks every green thread, so a locked database is given up on quickly.
-        connection.executescript("PRAGMA busy_timeout=500; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
+        connection.executescript(f"{_PATIENT}; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
 
+    @sa.event.listens_for(engine, "handle_error")
+    def stop_waiting(context: Any) -> None:
+        """Or a task that retries would spend all the controller's time on a lock that someone keeps."""
+        if (
+            context.connection
+            and getattr(context.original_exception, "sqlite_errorname", "") == "SQLITE_BUSY"
+        ):
+            context.connection.connection.execute("PRAGMA busy_timeout=0")
+
+    sa.event.listen(engine, "commit", lambda connection: connection.connection.execute(_PATIENT))
     sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
     return engine

@@ -15,8 +15,10 @@ _REST_RATIO = 4
 class _Connection(psycopg.Connection[Any]):
     """A frozen server's kernel still acknowledges, so neither its own timeouts nor TCP's would fire."""
 
+    bounded = True
+
     def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
-        return super().wait(self._bounded(gen), *arguments, **options)
+        return super().wait(self._bounded(gen) if self.bounded else gen, *arguments, **options)
 
     def _bounded(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         deadline, ready = time.monotonic() + ANSWER_S, None

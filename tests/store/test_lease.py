@@ -1,5 +1,8 @@
 """One writer at a time."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 import sqlalchemy as sa
 
@@ -85,3 +88,20 @@ def test_a_bad_address_is_refused_without_its_password(url, tmp_path, open_store
     with pytest.raises(InputError) as refusal:
         open_store(url.format(tmp_path))
     assert "secret" not in str(refusal.value)
+
+
+def test_a_lock_that_someone_keeps_is_waited_for_once_and_again_only_after_a_write(tmp_path, open_store):
+    store = open_store(file_url(tmp_path / "state.db"))
+    store.lease.take("a", store.lease.read())
+
+    def patience_ms():
+        with store.engine.connect() as connection:
+            return connection.exec_driver_sql("PRAGMA busy_timeout").scalar()
+
+    with closing(sqlite3.connect(tmp_path / "state.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(sa.exc.OperationalError, match="locked"):
+            store.save_fact("name", "")
+        assert patience_ms() == 0
+    store.save_fact("name", "")
+    assert patience_ms() > 0
