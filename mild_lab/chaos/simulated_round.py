@@ -47,8 +47,8 @@ _PARTS = {
     "prometheus_wrong": "prometheus",
     "full_disk": "disk",
     "locked_database": "disk",
-    "switch_restart": "switch",
-    "switch_freeze": "switch",
+    "switch_restart": "switch {}",
+    "switch_freeze": "switch {}",
 }
 """Faults of one part take turns."""
 
@@ -82,7 +82,7 @@ class Round:
         return len(self._faults) == 1
 
     def play(self, event: Event, story: Iterator[None], last: bool) -> None:
-        part = _PARTS.get(event.kind, event.kind)
+        part = _PARTS.get(event.kind, event.kind).format(event.switch)
         self._end(part)
         self._faults[part] = (event.number + event.outlasts, story)
         next(story, None)
