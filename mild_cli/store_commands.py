@@ -14,7 +14,7 @@ commands = typer.Typer()
 
 @commands.command()
 def backup(file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
-    """Copy the database in MILD_STATE_DIR, or at MILD_DATABASE_URL, to a file. The controller may be running."""
+    """Copy the database in MILD_STATE_DIR, or at MILD_DATABASE_URL, to a file, even while it is in use."""
     from mild_runtime.store.backup import back_up
 
     url = os.environ.get("MILD_DATABASE_URL") or file_url(_folder() / DATABASE_FILE)

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from mild_runtime.incidents.incident import Incident, IncidentState
 from mild_runtime.network.graph import Snapshot
-from mild_runtime.records import Record, moment
+from mild_runtime.records import Record
 from mild_runtime.remediation.remediation import NEXT_STAGES, Remediation
 from mild_runtime.store.engines import create_engine, explained, reflect, revision_of, revisions, upgrade
 from mild_runtime.store.lease import Lease
@@ -121,9 +121,6 @@ class Store:
             ::-1
         ]
 
-    def incidents(self, state: str | None, before: int | None, limit: int) -> list[Incident]:
-        return self._load(Incident, self._incidents, *_page(self._incidents, state, before), limit=limit)
-
     def last_incident_id(self) -> int:
         return self._scalars(sa.select(sa.func.max(self._incidents.c.id)))[0] or 0
 
@@ -191,14 +188,6 @@ class Store:
 
     def last_remediation_id(self) -> int:
         return self._scalars(sa.select(sa.func.max(self._remediations.c.id)))[0] or 0
-
-    def audit(self, before: int | None, limit: int) -> list[AuditEntry]:
-        query = (
-            self._audit.select().where(*_page(self._audit, None, before)).order_by(self._audit.c.id.desc())
-        )
-        with self.engine.connect() as connection:
-            rows = connection.execute(query.limit(limit)).mappings().all()
-        return [AuditEntry.model_validate({**row, "time": moment(row["time"])}) for row in rows]
 
     def _one(self, kind: type[Stored], table: sa.Table, number: int) -> Stored:
         for found in self._load(kind, table, table.c.id == number) if number < 2**31 else ():

@@ -50,3 +50,11 @@ def assert_every_list_is_served(site):
         if path != rule.rule and "GET" in rule.methods and not rule.arguments and path != "events":
             assert call(path).status_code < 500, path
     return call
+
+
+def audit_of(store):
+    """Newest first."""
+    with store.engine.connect() as connection:
+        return connection.execute(
+            store.tables["audit"].select().order_by(store.tables["audit"].c.id.desc())
+        ).all()

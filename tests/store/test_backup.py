@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from store.records import every_row, remediation
+from store.records import audit_of, every_row, remediation
 from typer.testing import CliRunner
 
 from mild_cli.main import app
@@ -55,7 +55,7 @@ def test_a_restore_deposes_the_running_controller_and_needs_leave_to_replace(
         store.save_fact("late", "")
     after = open_store(url)
     assert after.live_remediations() == [remediation(1)]
-    assert [entry.event for entry in after.audit(None, 9)] == ["restored", "suggested"]
+    assert [entry.event for entry in audit_of(after)] == ["restored", "suggested"]
 
 
 def test_what_is_no_whole_backup_is_refused_and_nothing_is_lost(store, url, tmp_path):

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
+from store.records import audit_of
 
 from mild_runtime.errors import InputError
 from mild_runtime.standby.election import Election
@@ -46,7 +47,7 @@ def test_a_leader_paused_in_the_middle_of_a_write_neither_blocks_its_successor_n
     with pytest.raises(sa.exc.SQLAlchemyError), old.writing() as connection:
         old.log(connection, 0, "old", "late", "written", None)
         assert any(standby.win(LEASE_S * attempt) for attempt in range(1, 100))
-    assert new.audit(None, 9) == []
+    assert audit_of(new) == []
 
 
 def test_the_leader_outlasts_a_crash_of_the_database(pair, postgres):

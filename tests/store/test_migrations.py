@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from store.records import assert_every_list_is_served, every_row, site_on
+from store.records import assert_every_list_is_served, audit_of, every_row, site_on
 
 from mild_runtime.errors import InputError
 from mild_runtime.store import engines
@@ -36,7 +36,7 @@ def test_a_controller_runs_on_what_each_release_left(revision, url, tmp_path, op
         copy_rows(reading, writing)
     target.dispose()
     store = open_store(url)
-    assert len(store.audit(None, 999)) == entries and store.remediation(1).approved_by == "admin"
+    assert len(audit_of(store)) == entries and store.remediation(1).approved_by == "admin"
     site = site_on(store)
     assert "disk" in site.assurance.config.intents and site.assurance.controls.windows
     assert_every_list_is_served(site)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from sqlalchemy.exc import SQLAlchemyError
-from store.records import assert_every_list_is_served, remediation, site_on
+from store.records import assert_every_list_is_served, audit_of, remediation, site_on
 
 from mild_lab.faults import Fault
 from mild_runtime.store.database import NotFound, Retention
@@ -18,7 +18,7 @@ def test_a_remediation_and_its_audit_entry_are_kept_together_or_not_at_all(store
     with pytest.raises(SQLAlchemyError):  # Inputs are stored once, and last.
         store.save_remediation(remediation(1, "applying"), 2, "ann", None, inputs=b"again")
     assert store.live_remediations() == [first] and store.inputs(1) == b"\x00\xff"
-    (entry,) = store.audit(None, 10)
+    (entry,) = audit_of(store)
     assert (entry.event, entry.note) == ("suggested", ODD.replace("\x00", "\ufffd"))
 
 
@@ -34,7 +34,7 @@ def test_retention_drops_the_oldest_but_nothing_in_force(store):
     for number in range(1, 11):
         store.save_remediation(remediation(number, "applied" if number == 2 else "expired"), 0, "", "", b".")
     assert [each.id for each in store.remediations(None, None, 99)] == [10, 9, 8, 2]
-    assert [each.id for each in store.audit(None, 99)] == [10, 9, 8, 7]
+    assert [each.id for each in audit_of(store)] == [10, 9, 8, 7]
     assert store.inputs(9)
     with pytest.raises(NotFound):
         store.inputs(8)
