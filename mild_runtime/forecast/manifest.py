@@ -61,7 +61,7 @@ class BaseManifest(BaseModel):
 
 
 class GeneralManifest(BaseManifest):
-    feature_spec: str = Field(SPECIFICATION, pattern=f"^{SPECIFICATION}$")
+    feature_spec: str = Field(default=SPECIFICATION, pattern=f"^{SPECIFICATION}$")
     thresholds: ThresholdRule
     """For the first horizon, which is the longest."""
 

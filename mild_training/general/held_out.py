@@ -46,7 +46,7 @@ def compare(bundle: GeneralBundle, runs: Sequence[Run]) -> dict[str, Figures]:
         spans = np.array([span or (0, 0) for _, span in general.urgency.levels])[verdicts.urgency.T[warned]]
         in_range += ((spans[:, 0] <= wait[warned]) & (wait[warned] <= spans[:, 1])).tolist()
         if len(names) > 1:
-            first = np.flatnonzero(_onsets(warned.any(axis=0)))
+            first = np.flatnonzero(_onsets(np.logical_or.reduce(warned)))
             named += cause[verdicts.cause[first, 0], first].tolist()
     ours = _figures(labels, alerts) | {"root_cause": mean_of(named, 100), "in_range": mean_of(in_range, 100)}
     rivals = {
