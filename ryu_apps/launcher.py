@@ -49,7 +49,7 @@ def main() -> None:
     # Idle BLAS threads would spin on small arrays.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # At the default rate, collections walk a large network's rules over and over and find nothing.
-    gc.set_threshold(50_000, 10, 20)
+    gc.set_threshold(200_000, 5, 10)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, partial(_interrupt, greenlet.getcurrent()))
     if importlib.util.find_spec("ryu"):
