@@ -152,7 +152,9 @@ def _neighbour_discovery(kind: int) -> Match:
     return match(eth_type=frames.IPV6, ip_proto=frames.ICMPV6, icmpv6_type=kind)
 
 
-_FROM_HOSTS, _FROM_LINK = _fixed(1, goto=Table.LEARN), _fixed(1, goto=Table.CLASSIFY)
+_FROM_HOSTS = _fixed(1, goto=Table.LEARN)
+# After the floods have been redirected, since a link that opens may need another to have closed.
+_FROM_LINK = _fixed(2, goto=Table.CLASSIFY)
 _KNOWN = _fixed(1, goto=Table.CAP)
 # Depth 0: a link is closed to floods before another opens, so no cycle ever exists.
 _CLOSED = _fixed()

@@ -16,6 +16,7 @@ from mild_runtime.network.graph import Link, LinkState, Network
 # Costs are whole numbers, so that a mended tree is the very tree that a restart grows from nothing.
 _UNIT = 10_000 << 64
 _LAST_RESORT = 1_000_000 * _UNIT
+_STUCK_DOUBTS = 10
 Hops = tuple[Endpoint, ...]
 
 
@@ -53,6 +54,7 @@ class Paths:
         self._trees: dict[int, _Tree] = {}
         self._ways_around: dict[tuple[Endpoint, int], Hops | None] = {}
         self._flooding: set[Endpoint] | None = None
+        self._stuck = {dpid for dpid, switch in network.switches.items() if not switch.transit}
         worse: set[Endpoint] = set()
         better: list[_Exit] = []
         for dpid in network.changed_since(before.version) if before else network.switches:
@@ -95,20 +97,12 @@ class Paths:
 
     @property
     def flooding_ports(self) -> set[Endpoint]:
-        """Both ends of the links of a minimum spanning forest, by Prim's method."""
+        """Both ends of the links of a minimum spanning forest."""
         if self._flooding is None:
-            self._flooding, reached = set(), set()
-            for root, exits in self._exits.items():
-                offers = [] if root in reached else sorted(exits)
-                reached.add(root)
-                while offers:
-                    _, dpid, near, far = heappop(offers)
-                    if dpid not in reached:
-                        reached.add(dpid)
-                        self._flooding.update((near, far))
-                        for each in self._exits[dpid]:
-                            if each.neighbour not in reached:
-                                heappush(offers, each)
+            exits, stuck = self._exits, self._stuck
+            if any(each.neighbour in stuck for dpid in stuck for each in exits.get(dpid, ())):
+                exits = _as_left(exits, stuck)
+            self._flooding = _spanning_forest(exits)
         return self._flooding
 
     def is_only_way(self, hops: Hops) -> bool:
@@ -135,7 +129,7 @@ class Paths:
             self._ways_around = {
                 key: way for key, way in before._ways_around.items() if not way or worse.isdisjoint(way)
             }
-        if before._flooding and not better and worse.isdisjoint(before._flooding):
+        if before._flooding and not (better or self._stuck) and worse.isdisjoint(before._flooding):
             self._flooding = before._flooding
 
     def _tree(self, target: int) -> _Tree:
@@ -212,12 +206,48 @@ def _exits(network: Network, dpid: int, avoid: Container[Endpoint]) -> Iterable[
             yield _Exit(_cost(network, link), far.dpid, near, far)
 
 
+def _spanning_forest(exits: dict[int, list[_Exit]]) -> set[Endpoint]:
+    """By Prim's method."""
+    ends: set[Endpoint] = set()
+    reached = set()
+    for root, own in exits.items():
+        offers = [] if root in reached else sorted(own)
+        reached.add(root)
+        while offers:
+            _, dpid, near, far = heappop(offers)
+            if dpid not in reached:
+                reached.add(dpid)
+                ends.update((near, far))
+                for each in exits[dpid]:
+                    if each.neighbour not in reached:
+                        heappush(offers, each)
+    return ends
+
+
+def _as_left(exits: dict[int, list[_Exit]], stuck: set[int]) -> dict[int, list[_Exit]]:
+    """A link between two switches that we cannot change stays open to floods, or closed, as it was."""
+
+    def before(each: _Exit) -> _Exit:
+        doubts = _STUCK_DOUBTS * ((each.near.dpid in stuck) + (each.neighbour in stuck))
+        return each._replace(cost=each.cost - doubts * _LAST_RESORT)
+
+    was_open = _spanning_forest({dpid: list(map(before, own)) for dpid, own in exits.items()})
+    return exits | {
+        dpid: [
+            each._replace(cost=0) if each.neighbour in stuck else each
+            for each in exits[dpid]
+            if each.neighbour not in stuck or each.near in was_open
+        ]
+        for dpid in stuck & exits.keys()
+    }
+
+
 def _cost(network: Network, link: Link) -> int:
     facts, switches = network.facts(link), network.switches
     doubts = (
         (link.state is LinkState.HELD) + 3 * network.is_drained(link) + 100 * (link.state is LinkState.SILENT)
     )
-    doubts += 10 * (2 - switches[link.a.dpid].transit - switches[link.b.dpid].transit)
+    doubts += _STUCK_DOUBTS * (2 - switches[link.a.dpid].transit - switches[link.b.dpid].transit)
     declared = round(facts.cost * 10**6) * _UNIT // 10**6 if facts else _UNIT
     return declared + _tie_break(link.a, link.b) + doubts * _LAST_RESORT
 
