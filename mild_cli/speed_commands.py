@@ -49,12 +49,17 @@ def fleet(
         typer.echo(f"installing {FAUCET} in {environment}", err=True)
         install_gauge(environment)
     results: dict[str, list[dict[str, Any]]] = {"watching": [], "managing": []}
-    for size, program in product(switches or (), ["mild", "gauge", "bare"] if gauge else ["mild", "bare"]):
+
+    def keep(part: str, figures: Any) -> None:
+        results[part].append(_rounded(figures))
+        typer.echo(json.dumps(results[part][-1]), err=True)  # At once, since a later run may fail.
+
+    for size, program in product(switches or (), ["mild", "bare", "gauge"] if gauge else ["mild", "bare"]):
         typer.echo(f"{program} polls {size} switches", err=True)
-        results["watching"].append(_rounded(watch(program, size, ports, seconds, environment)))
+        keep("watching", watch(program, size, ports, seconds, environment))
     for size in pods or ():
         typer.echo(f"mild manages a fat tree of {size} pods", err=True)
-        results["managing"].append(_rounded(manage(size, seconds, failures)))
+        keep("managing", manage(size, seconds, failures))
     if as_json:
         print(json.dumps(results))
         return

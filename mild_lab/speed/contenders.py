@@ -1,6 +1,7 @@
 """The programs that a fleet is run against, each in a process of its own."""
 
 import json
+import math
 import os
 import socket
 import subprocess
@@ -22,6 +23,7 @@ from mild_runtime.network.description import Description
 
 LOOPBACK = "127.0.0.1"
 FAUCET = "faucet==1.10.12"
+_GAUGE_SWITCHES_A_SECOND = 400
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,8 @@ def bare_monitor(folder: Path) -> AbstractContextManager[Contender]:
 def gauge(
     folder: Path, environment: Path, ports: Description, each: int
 ) -> AbstractContextManager[Contender]:
-    """Polls port counters once a second for Prometheus, and does nothing else."""
+    """Polls port counters for Prometheus, and does nothing else. Past 400 switches it is given longer."""
+    interval = math.ceil(len(ports.switches) / _GAUGE_SWITCHES_A_SECOND)
     port, ranges = free_port(), {f"1-{each}": {"native_vlan": 100}}
     dps = {
         name: {"dp_id": switch.dpid, "interface_ranges": ranges} for name, switch in ports.switches.items()
@@ -97,7 +100,7 @@ def gauge(
     (folder / "faucet.yaml").write_text(json.dumps({"vlans": {"all": {"vid": 100}}, "dps": dps}))
     watching = {
         "faucet_configs": [str(folder / "faucet.yaml")],
-        "watchers": {"ports": {"type": "port_stats", "all_dps": True, "interval": 1, "db": "metrics"}},
+        "watchers": {"ports": {"type": "port_stats", "all_dps": True, "interval": interval, "db": "metrics"}},
         "dbs": {"metrics": {"type": "prometheus", "prometheus_addr": LOOPBACK, "prometheus_port": port}},
     }
     (folder / "gauge.yaml").write_text(json.dumps(watching))
