@@ -123,6 +123,9 @@ class Round:
             return "recovery", "a link is not up"
         if len(list(assurance.network.hosts)) != len(self.network.places):
             return "recovery", "a host is not known"
+        for dpid, wanted in assurance.fabric.blueprint.rules().items():
+            if wanted.flows.keys() - self.network.tables[dpid].flows.keys():
+                return "recovery", f"switch {dpid} lacks a rule that the controller wants"
         return self.witness.why_unsettled()
 
     def work(self, event: Event) -> None:
