@@ -120,3 +120,17 @@ def test_values_that_are_no_numbers_stay_out_of_the_model_and_good_data_recovers
     site.run(3)
     assert all(0 <= each.risk < 0.5 for each in site.assurance.situation().forecast.intents.values())
     assert site.get("intents/api")["state"] == "compliant" and site.incidents() == []
+
+
+@pytest.mark.parametrize("lost", [(1, 2), (2, 3), (3, 4), (4, 1)])
+def test_two_neighbours_that_lose_the_controller_and_go_on_forwarding_close_no_loop(lost, operate):
+    site = operate().simulation
+    for dpid in lost:
+        site.assurance.switch_down(dpid)
+    site.clock.jump(30)
+    site.assurance.age()
+    site.assurance.fabric.reconcile()
+    network = site.world.network
+    for host in network.places:
+        walked = network.walk(host, ethernet_fields(network.greeting(host)))
+        assert not walked.looped and len(walked.delivered) == len(network.places) - 1
