@@ -175,6 +175,8 @@ class Fabric:
             name = self.network.name(dpid)
             if fault := self.fault(dpid) or (dpid not in tables and "it did not answer"):
                 return f"switch {name}: {fault}"
+            if not self._connections[dpid].settled:
+                return f"switch {name}: its ports are still being sorted, so nothing was sent"
             want = self._sent.get(dpid, Tables())
             of_kind = {key: flow for key, flow in want.flows.items() if flow.kind == kind}
             if count_tampered(tables[dpid], replace(want, flows=of_kind)):
