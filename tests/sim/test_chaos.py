@@ -111,3 +111,12 @@ def test_a_flaw_is_noticed(promise, trial, owner, name, flawed, monkeypatch):
 def test_the_history_of_a_long_run_is_cut_back_to_its_retention(tmp_path):
     *_, before, last = live(tmp_path, seed=0, days=6, step=600, history_days=1)
     assert last.history_days < 3 < before.history_days and last.objects < before.objects + 1000
+
+
+def test_a_plan_for_a_switch_whose_ports_are_still_being_sorted_is_not_called_applied(monkeypatch):
+    script = (
+        event("switch_freeze", switch=4, outlasts=2),
+        event("link_flap", variant=38),
+        event("restart", action="limit"),
+    )
+    assert play(monkeypatch, *script).breaches == []
