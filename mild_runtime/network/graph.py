@@ -101,6 +101,8 @@ class Network:
         self.away |= self.names.keys() - self.switches.keys()
         """Switches that are known or declared, and not connected."""
         self._held = {link.a: link for link in snapshot.links if link.state is LinkState.HELD}
+        for link in self._held.values():
+            link.since = min(link.since, now)  # The clock may have been put back since it was stored.
         self._heard: dict[Endpoint, float] = {}
         self._claims: dict[Endpoint, Endpoint] = {}
         self._changed_at = dict.fromkeys(self.switches, 0)
