@@ -153,7 +153,7 @@ class Tracker:
             # After a reroute the link is off the path, while its victims are still recovering.
             revised = not acted_on and steps >= _STEPS_TO_ACQUIT_LINK
         if revised:
-            return incident.but(cause=cause)
+            return incident.but(cause=cause, advice=None)
         self._rivals[incident.id] = (cause.key, steps)
         return incident
 

@@ -189,3 +189,25 @@ def test_a_log_record_is_one_line_with_its_fields(operate, caplog):
     suggestion = site.suggestion()
     lines = [json.loads(JsonLines().format(record)) for record in caplog.records]
     assert (suggestion["id"], "suggested") in [(line.get("remediation"), line.get("state")) for line in lines]
+
+
+def test_an_incident_whose_figures_and_worst_link_waver_is_not_told_at_every_step(operate, receiver):
+    def unreachable(config):
+        config["intents"] = {
+            "api": config["intents"]["api"] | {"objective": "path_delay < 0.5", "depends_on": []}
+        }
+
+    site = notifying(operate(edit=unreachable), receiver)
+    site.run(40)
+    told = [each["incident"] for each in receiver.hooks]
+    assert "would break path_delay < 0.5 too" in told[-1]["advice"]
+    assert len(told) <= 4  # Each of the two links, before and after its advice.
+
+
+def test_a_new_cause_is_not_told_with_the_advice_of_the_old(operate, receiver):
+    site = notifying(operate(model=None), receiver)
+    site.inject("cross_traffic", size=1.5, ramp=60)
+    site.suggestion()
+    told = [each["incident"] for each in receiver.hooks if each["type"] == "incident"]
+    no_link = {each["cause"]["kind"] for each in told if "no link" in (each["advice"] or "")}
+    assert no_link == {"intent"} and told[-1]["cause"]["kind"] == "link"
