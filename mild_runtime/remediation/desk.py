@@ -244,7 +244,12 @@ class Desk:
     def _watch(self, remediation: Remediation) -> None:
         situation = self._look()
         watch = self._watches.setdefault(remediation.id, Watch(self.policy))
-        if why := guards.why_void(remediation.plan, situation):
+        plan, declared = remediation.plan, situation.classes.by_id.keys()
+        if plan.classes - declared and plan.classes & declared:
+            # Deleting one intent must not put the others back on a bad link.
+            note = "some of its traffic is no longer declared, and it stays for the rest"
+            remediation = self._keep(remediation.but(plan=plan.only_for(declared)), CONTROLLER, note)
+        if why := guards.why_void(remediation.plan, situation) or guards.why_orphaned(remediation, situation):
             self._undo(remediation, Stage.RELEASED, CONTROLLER, why)
         elif situation.paused:
             return

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
+from mild_runtime.incidents.causes import crossing
 from mild_runtime.incidents.incident import Incident
 from mild_runtime.intents.compliance import State
 from mild_runtime.intents.config import Mode
@@ -110,6 +111,15 @@ def why_void(plan: Plan, situation: Situation) -> str | None:
         return "its switch has no meters, or refused one"
     broken = (why_cut(each, situation.network) for each in left)
     return why_not_ours_to_move(plan.classes, situation) or next(filter(None, broken), None)
+
+
+def why_orphaned(remediation: Remediation, situation: Situation) -> str | None:
+    """A limit must not go on dropping traffic for the sake of nobody."""
+    if not (remediation.plan.limits and remediation.intents):
+        return None
+    if situation.config.intents.keys() & remediation.intents or crossing(remediation.plan.hop, situation):
+        return None
+    return "the intents that it protected are no longer declared"
 
 
 def replacement(remediation: Remediation, others: Iterable[Remediation]) -> Remediation | None:

@@ -1,7 +1,9 @@
 """A remediation as it is stored and served, and the states that it passes through."""
 
+from collections.abc import Container
 from datetime import datetime
 from enum import StrEnum
+from typing import Self
 
 from mild_runtime.incidents.incident import Cause
 from mild_runtime.network.description import Endpoint
@@ -62,6 +64,12 @@ class Plan(Record):
     @property
     def classes(self) -> set[int]:
         return {each.traffic for each in self.detours} | {each.traffic for each in self.limits}
+
+    def only_for(self, classes: Container[int]) -> Self:
+        return self.but(
+            detours=[each for each in self.detours if each.traffic in classes],
+            limits=[each for each in self.limits if each.traffic in classes],
+        )
 
 
 class PathChange(Record):

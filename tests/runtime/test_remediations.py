@@ -1,5 +1,7 @@
 """The life of a remediation, as an operator drives it over REST."""
 
+from dataclasses import replace
+
 import sqlalchemy
 
 from mild_runtime.network.description import Endpoint
@@ -265,6 +267,39 @@ def test_a_detour_outlives_one_of_its_hosts(operate):
     site.assurance.port_changed(Endpoint(1, 4), None)
     site.run(20)
     assert site.get(f"remediations/{reroute['id']}")["state"] == "applied"
+
+
+def keep_only(site, *names):
+    settings = site.assurance.settings
+    intents = {name: settings.config.intents[name].model_copy(update={"depends_on": []}) for name in names}
+    site.assurance.reconfigure(
+        replace(settings, config=settings.config.model_copy(update={"intents": intents}))
+    )
+
+
+def test_a_detour_outlives_one_of_its_intents(operate):
+    site = operate()
+    reroute = congested(site)
+    assert {"api", "telemetry"} <= set(reroute["intents"])
+    site.act(reroute, "approve")
+    keep_only(site, "api")
+    site.run(20)
+    assert site.get(f"remediations/{reroute['id']}")["state"] == "applied"
+    assert site.get("intents/api")["paths"] == [["s1", "s4", "s3"]]
+    site.world.heal()
+    assert site.outcome(reroute, "released")["reason"] == "its cause has gone"
+
+
+def test_a_limit_goes_with_the_last_intent_on_its_link(operate):
+    site = operate(NO_DETOUR)
+    limit = congested(site)
+    site.act(limit, "approve")
+    keep_only(site, "analytics")
+    site.run(2)
+    assert site.get(f"remediations/{limit['id']}")["state"] == "applied"
+    keep_only(site)
+    site.run(2)
+    assert not any(tables.meters for tables in site.tables().values())
 
 
 def with_a_canary(config):
