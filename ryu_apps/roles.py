@@ -50,7 +50,7 @@ class Office:
         try:
             while not self.won:
                 self._scheduler.sleep(_WATCH_S)
-                if self._election.win(self._scheduler.now()):
+                if self._election.win(self._scheduler.now(), len(self.arrivals or ())):
                     LOG.warning("taking over, as generation %s", self._lease.generation)
                     self.won = True
                     take_over()

@@ -9,6 +9,9 @@ from mild_runtime.store.lease import Lease, Tenure
 
 LOG = logging.getLogger(__name__)
 
+_STALL_S_A_SWITCH = 0.008
+"""A new holder cannot renew while it first works out the rules, which takes longer the more switches."""
+
 
 class Election:
     """A holder has lapsed when its beat stands still for the lease's length, by the watcher's own clock."""
@@ -20,7 +23,7 @@ class Election:
         self._since = 0.0
         self._failing = False
 
-    def win(self, now: float) -> bool:
+    def win(self, now: float, switches: int = 0) -> bool:
         try:
             tenure = self._lease.read()
         except SQLAlchemyError as error:
@@ -32,7 +35,8 @@ class Election:
             if tenure.holder and self._lease.shared and (self._seen and self._seen.holder) != tenure.holder:
                 LOG.info("standing by: %s holds the lease", tenure.holder)
             self._seen, self._since = tenure, now
-        if tenure.holder and self._lease.shared and now - self._since < self._lease.seconds:
+        patience = max(self._lease.seconds, _STALL_S_A_SWITCH * switches)
+        if tenure.holder and self._lease.shared and now - self._since < patience:
             self._report(None)
             return False
         try:

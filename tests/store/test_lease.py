@@ -35,6 +35,12 @@ def test_the_lease_passes_only_when_its_holder_falls_silent_who_then_cannot_writ
     assert standby.keep() and new.fact("late") is None
 
 
+def test_the_leader_of_many_switches_may_be_silent_for_longer(pair):
+    *_, standby = pair
+    assert not standby.win(1.5 * LEASE_S, switches=500)
+    assert standby.win(4.1, switches=500)
+
+
 def test_a_leader_that_stops_hands_over_at_once(pair):
     old, _, _, standby = pair
     old.lease.release()
