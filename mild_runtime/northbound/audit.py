@@ -43,7 +43,7 @@ def entries(
 ) -> Iterator[tuple[int, bytes]]:
     time = store.tables["audit"].c.time
     conditions = listing.equal(store, "audit", actor=wanted.actor, subject=wanted.subject, event=wanted.event)
-    conditions += [time >= wanted.since.timestamp()] if wanted.since else []
+    conditions += listing.audit_since(store, wanted.since.timestamp()) if wanted.since else []
     conditions += [time < wanted.until.timestamp()] if wanted.until else []
     fields = [str(column.name) for column in store.tables["audit"].c]
     for row in listing.rows(store, "audit", conditions, start, batch, oldest_first):

@@ -7,6 +7,8 @@ import sqlalchemy as sa
 
 from mild_runtime.store.database import Store
 
+_FEW = 5000
+
 
 def rows(
     store: Store, table: str, conditions: list[Any], start: int | None, batch: int, oldest_first: bool = False
@@ -27,3 +29,14 @@ def rows(
 def equal(store: Store, table: str, **values: object) -> list[Any]:
     """For the values that are given."""
     return [store.tables[table].c[name] == value for name, value in values.items() if value is not None]
+
+
+def audit_since(store: Store, time: float) -> list[Any]:
+    """Ordered by id, SQLite leaves the index on time unused. So a few recent rows are bounded by id too."""
+    audit = store.tables["audit"].c
+    recent = sa.select(audit.id).where(audit.time >= time).order_by(audit.time).limit(_FEW).subquery()
+    with store.engine.connect() as connection:
+        count, first = connection.execute(sa.select(sa.func.count(), sa.func.min(recent.c.id))).one()
+    if not count:
+        return [sa.false()]
+    return [audit.time >= time, *([audit.id >= first] if count < _FEW else [])]

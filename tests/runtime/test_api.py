@@ -155,6 +155,16 @@ def test_the_audit_is_paged_filtered_and_exported(operate):
     assert site.get(f"audit?actor=someone&until={exported[0]['time']}") == []
 
 
+@pytest.mark.parametrize("few", [2, 5000])
+def test_the_audit_since_a_time_is_whole_though_the_clock_went_back(operate, monkeypatch, few):
+    monkeypatch.setattr("mild_runtime.store.listing._FEW", few)
+    site, start = operate(), 4e9
+    for seconds in (30, 0, 10, 20):
+        site.assurance.store.note(start + seconds, "someone", "clock", "read", str(seconds))
+    for since, notes in ((10, ["20", "10", "30"]), (31, [])):
+        assert [each["note"] for each in site.get(f"audit?since={moment(start + since):%FT%TZ}")] == notes
+
+
 def test_an_etag_holds_until_the_answer_changes(operate):
     site = operate()
     headers = bearer(site.token) | {"If-None-Match": site.call("GET", "intents").headers["ETag"]}

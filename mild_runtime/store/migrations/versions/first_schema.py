@@ -41,7 +41,7 @@ def upgrade() -> None:
     op.create_table(
         "audit",
         sa.Column("id", sa.Integer, primary_key=True),
-        sa.Column("time", sa.Double, nullable=False),
+        sa.Column("time", sa.Double, nullable=False, index=True),
         sa.Column("actor", sa.Text, nullable=False),
         sa.Column("subject", sa.Text, nullable=False, index=True),
         sa.Column("event", sa.Text, nullable=False),
