@@ -40,18 +40,18 @@ def drift(
     step: options.Step = None,
 ) -> None:
     """Mark where each KPI of a table drifts. Needs no model and no labels."""
-    from mild_cli.drift_table import mark_drift, summary
+    from mild_cli.drift_table import mark_drift, summary, with_times
+    from mild_cli.table_output import refuse_overwriting
     from mild_runtime.telemetry.tables import read_table
     from mild_runtime.telemetry.tables_csv import write_csv
     from mild_runtime.telemetry.tables_objectives import parse_objectives
 
     name, objectives = _detector(detector), parse_objectives(objective or ())
     kpis = read_table(table, options.parse_step(step))
-    if out.is_file() and out.samefile(kpis.path):
-        raise InputError(f"--out {out} is the table itself; choose another name")
+    refuse_overwriting(kpis, out)
     marks = mark_drift(kpis, name, kpi or (), objectives.values())
-    write_csv(out, marks)
-    options.tell([*kpis.notes, *summary(marks)])
+    write_csv(out, with_times(kpis, marks))
+    options.tell([*kpis.notes, *summary(kpis, marks)])
 
 
 @bench.command("drift")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mild_cli.table_output import time_columns
 from mild_runtime.drift.choice import DetectorName
 from mild_runtime.drift.detector import WARM_UP_STEPS
 from mild_runtime.drift.detectors import make_detector
@@ -26,23 +27,24 @@ def mark_drift(
     kpis = list(dict.fromkeys([*(chosen or [*table.values.columns, *table.unreadable]), *by_kpi]))
     detector = make_detector(name, [by_kpi.get(kpi) for kpi in kpis], table.step_s)
     drift = detector.feed(table.columns(kpis), int(table.values.index[0]))
-    marks = pd.DataFrame(drift.astype(np.int8), columns=[f"{kpi}_drift" for kpi in kpis])
-    if table.times is not None:
-        marks.insert(0, "time" if table.times.name == "t" else str(table.times.name), table.times.array)
-    marks.insert(0, "t", table.values.index)
-    return marks
+    return pd.DataFrame(drift.astype(np.int8), table.values.index, kpis)
 
 
-def summary(marks: pd.DataFrame) -> Iterator[str]:
+def with_times(table: KpiTable, marks: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(time_columns(table) | {f"{kpi}_drift": marks[kpi].to_numpy() for kpi in marks})
+
+
+def summary(table: KpiTable, marks: pd.DataFrame) -> Iterator[str]:
     if len(marks) <= WARM_UP_STEPS:
         yield f"the table has {len(marks)} steps, and nothing is judged in the first {WARM_UP_STEPS}"
         return
-    drift = marks.filter(regex="_drift$")
-    drifting = drift.columns[drift.any()]
-    yield f"{len(drifting)} of {drift.shape[1]} KPIs drift in {len(marks):,} steps"
-    for column in drifting[:_SUMMARISED]:
-        t = marks["t"][drift[column] == 1]
-        yield f"  {column.removesuffix('_drift')!r}: {len(t):,} steps, the first at t = {t.iloc[0]}"
+    drifting = marks.columns[marks.any()]
+    yield f"{len(drifting)} of {marks.shape[1]} KPIs drift in {len(marks):,} steps"
+    for kpi in drifting[:_SUMMARISED]:
+        t = marks.index[marks[kpi] == 1]
+        yield f"  {kpi!r}: {len(t):,} steps, the first at t = {t[0]}"
+    if empty := [kpi for kpi in marks if table.values[kpi].isna().all()]:
+        yield f"no data, so not judged: {', '.join(map(repr, empty[:_SUMMARISED]))}"
 
 
 def print_comparison(figures: Mapping[DetectorName, Mapping[str, Any]]) -> None:

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from mild_cli import model_options as options
-from mild_runtime.errors import InputError
 from mild_runtime.intents.objective import DEFAULT_BREACH_STEPS
 
 commands = typer.Typer()
@@ -34,11 +33,11 @@ def predict(
 ) -> None:
     """Forecast a table as the controller would. Without --model, the general model needs only --objective."""
     from mild_cli.model_replay import TableReplay
+    from mild_cli.table_output import refuse_overwriting
     from mild_runtime.telemetry.tables_csv import write_csv
 
     replay = TableReplay(table, model, objective or [], context or [], breach_steps, options.parse_step(step))
-    if out.is_file() and out.samefile(replay.table.path):
-        raise InputError(f"--out {out} is the table itself; choose another name")
+    refuse_overwriting(replay.table, out)
     write_csv(out, frame := replay.predictions(details))
     blind = int(replay.verdicts.blind.any(axis=1).sum())
     summary = f"Wrote {len(frame):,} steps to {out}; {blind:,} lack a forecast (warm-up or missing data)."

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mild_cli.table_output import time_columns
 from mild_runtime.errors import InputError
 from mild_runtime.forecast.bundle import GENERAL, load_bundle
 from mild_runtime.forecast.features import Array
@@ -54,10 +54,7 @@ class TableReplay:
 
     def predictions(self, details: bool) -> pd.DataFrame:
         table, intents, verdicts = self.table, self._outlook.intents, self.verdicts
-        columns: dict[str, Any] = {"t": table.values.index}
-        if table.times is not None:
-            name = str(table.times.name)
-            columns["time" if name == "t" or name.startswith("column ") else name] = table.times.array
+        columns = time_columns(table)
         for index, intent in enumerate(intents):
             columns[f"{intent}_risk"] = verdicts.risk[:, index].astype(float).round(6)
             columns[f"{intent}_alert"] = verdicts.alert[:, index].astype(np.int8)

@@ -145,6 +145,16 @@ def test_the_command_marks_a_table(tmp_path):
     assert "choose from" in str(CliRunner().invoke(commands, [*arguments, "--detector", "x"]).exception)
 
 
+def test_the_command_keeps_unnamed_times_and_names_a_kpi_without_data(tmp_path):
+    times = pd.date_range("2026-03-14", periods=80, freq="min")
+    pd.DataFrame({"queue": 1.0, "cpu": np.nan}, times).to_csv(tmp_path / "in.csv")
+    result = CliRunner().invoke(commands, [str(tmp_path / "in.csv"), "--out", str(tmp_path / "out.csv")])
+    assert "no data, so not judged: 'cpu'" in result.stderr
+    written = pd.read_csv(tmp_path / "out.csv")
+    assert list(written) == ["t", "time", "queue_drift", "cpu_drift"]
+    assert written.iloc[-1].tolist() == [79, "2026-03-14 01:19:00", 0, 0]
+
+
 def test_events_and_false_episodes_are_counted_as_documented():
     found = np.zeros((200, 1), bool)
     found[[5, 40, 52, 65, 104]] = True
