@@ -119,7 +119,9 @@ class PageReader:
                 seconds = float(stamp) / (1 if is_open_metrics else 1000) if stamp else None
                 page.samples[name][labels] = Sample(float(value), seconds)
             except (ValueError, IndexError):
-                raise NoData(f"the exporter's reply cannot be read at {line[:80]!r}") from None
+                # The rest of the line is not quoted: a server may echo the request's credentials.
+                metric = re.split(r"[^\w:]", line, maxsplit=1)[0][:80]
+                raise NoData(f"a line of {metric} in the exporter's reply cannot be read") from None
         return page
 
 
