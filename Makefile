@@ -28,7 +28,7 @@ test:
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup --durations 15
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --durations 15
 
 model: install
 	$(BIN)/mild train $(TRAINING_RUNS) --out models/edge_cloud --step 1s --horizon 15,10,5 --fp-budget 20 --seed 0

@@ -3,7 +3,8 @@ import pytest
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """`make test` has two workers. One takes the real switches, which would disturb each other's timing."""
+    """`make test` has three workers. Real switches mostly wait, but many at once disturb the timing."""
     for item in items:
-        on_switches = item.path.parent.name in ("controller", "lab")
-        item.add_marker(pytest.mark.xdist_group("switches" if on_switches else "others"))
+        folder = item.path.parent.name
+        group = {"controller": "controller", "lab": "lab", "install": "lab"}.get(folder, "simulated")
+        item.add_marker(pytest.mark.xdist_group(group))

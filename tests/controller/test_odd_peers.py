@@ -88,7 +88,7 @@ def test_the_listeners_survive_the_limit_of_open_files_and_a_signal_stops_them(s
                 crowd.enter_context(socket.create_connection(("127.0.0.1", port)))
         wait_for(lambda: controller.log.read_text().count("cannot accept") > 2, "the limit")
     Switch(controller, 1)
-    wait_for(lambda: "mild_switches_connected 1.0" in controller.metrics(), "a switch", timeout=60)
+    wait_for(lambda: "\nmild_switches_connected 1" in controller.metrics(), "a switch", timeout=60)
     controller.process.send_signal(signal.SIGTERM)
     assert controller.process.wait(30) == 0
 

@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 from model.support import TRAIN_UNTIL, mild
 
-from mild_cli import model_options
 from mild_runtime.errors import InputError
 from mild_runtime.forecast.bundle import load_bundle, save_bundle
 from mild_runtime.forecast.features import WARM_UP
@@ -107,7 +106,7 @@ def test_train_refuses_bad_input_and_writes_nothing(dataset, tmp_path, change, o
 
 
 def test_train_names_the_extra_that_it_needs(dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr(model_options, "find_spec", lambda name: None)
+    monkeypatch.setattr("mild_runtime.learning.job.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"mild-assurance\[train\]"):
         mild("train", dataset, "--out", tmp_path)
 
