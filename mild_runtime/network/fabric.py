@@ -192,17 +192,14 @@ class Fabric:
     def _settle(self, now: float) -> None:
         unsettled = {dpid: each for dpid, each in self._unsettled.items() if each.tables}
         reserved = self.network.reserved
-        if reserved and (now > self._reserved_until or not any(map(self._is_unsorted, reserved))):
-            reserved.clear()
+        if reserved:
+            self._end_reservation(unsettled, now)
         for dpid, connection in unsettled.items():
             # Rules worked out from part of the network could close a loop with those in the rest.
             if reserved and connection.tables and we_forward(connection.tables):
                 connection.since = now
                 continue
-            waiting = any(
-                port.up and port.role is Role.NEW for port in self.network.switches[dpid].ports.values()
-            )
-            if not waiting or now - connection.since > _SETTLE_S:
+            if not self._has_new_port(dpid) or now - connection.since > _SETTLE_S:
                 connection.settled, self._reconciled = True, None
                 del self._unsettled[dpid]
 
@@ -212,6 +209,21 @@ class Fabric:
         if unknown := set(filter(self._is_unsorted, ends)):
             self.network.reserved |= unknown
             self._reserved_until = now + START_GRACE_S
+
+    def _end_reservation(self, unsettled: dict[int, _Connection], now: float) -> None:
+        """Switches that forward by our rules rejoin together: one left out would lose its hosts' floods."""
+        forwarding = [dpid for dpid, each in unsettled.items() if each.tables and we_forward(each.tables)]
+        if not any(map(self._is_unsorted, self.network.reserved)) and not any(
+            map(self._has_new_port, forwarding)
+        ):
+            for dpid in forwarding:
+                self.network.set_transit(dpid, True)
+        elif now <= self._reserved_until:
+            return
+        self.network.reserved.clear()
+
+    def _has_new_port(self, dpid: int) -> bool:
+        return any(port.up and port.role is Role.NEW for port in self.network.switches[dpid].ports.values())
 
     def _is_unsorted(self, end: Endpoint) -> bool:
         port = self.network.port(end)

@@ -55,6 +55,18 @@ def test_a_restart_from_a_stored_network_that_is_behind_the_switches_closes_no_l
     assert play(monkeypatch, *script).breaches == []
 
 
+def test_a_switch_that_was_stored_without_its_links_keeps_its_hosts_through_a_restart(monkeypatch):
+    script = (
+        event("switch_restart", switch=2, variant=4, moment=1, action="rollback", seconds=5, outlasts=1),
+        event("kill", variant=353, moment=1, action="limit", outlasts=1),
+        event("prometheus_wrong", switch=3, variant=388, moment=1, action="rollback", seconds=1, outlasts=2),
+        event("locked_database", switch=4, variant=137, moment=8, action="rollback", seconds=12, outlasts=1),
+        event("switch_freeze", variant=709, moment=16, action="rollback", seconds=1),
+        event("kill", variant=662, moment=3, action="rollback", seconds=25, outlasts=1),
+    )
+    assert play(monkeypatch, *script).breaches == []
+
+
 def approving_unasked(desk, suggestion):
     desk.approve(suggestion.id, "standing rule")
 
