@@ -122,6 +122,8 @@ def test_a_list_of_ports_that_never_ends_is_cut_off(controller):
 
 def test_a_flood_of_packet_ins_is_shed_and_forged_probes_make_no_link(controller):
     switch, chance = joined(controller, 7), random.Random(0)
+    # Hosts that are seen while a port is still being sorted are forgotten.
+    wait_for(lambda: view(controller, 7)["in_sync"], "its port to be sorted")
     senders = (ARP[:7] + chance.randbytes(5) + ARP[12:] for _ in range(30_000))
     forged = (frames.probe_frame(chance.randbytes(12)) for _ in range(30_000))
     switch.send(
