@@ -67,6 +67,17 @@ def guard_connections(others_want_packets: Callable[[], bool]) -> None:
         Connection(peer, address, others_want_packets), address
     )
     ofproto_parser.register_msg_parser(ofp.OFP_VERSION)(_parse)
+    controller.Datapath.serve = _counting_from_zero(controller.Datapath.serve)
+
+
+def _counting_from_zero(serve: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Mininet checks for a controller with telnet, and dies if the greeting's random xid is not UTF-8."""
+
+    def serve_from_zero(datapath: Any) -> None:
+        datapath.xid = 0
+        serve(datapath)
+
+    return serve_from_zero
 
 
 def _parse(datapath: Any, version: int, kind: int, *rest: Any) -> Any:

@@ -93,6 +93,11 @@ def test_the_listeners_survive_the_limit_of_open_files_and_a_signal_stops_them(s
     assert controller.process.wait(30) == 0
 
 
+def test_the_greeting_is_text_to_mininets_check(start):
+    with socket.create_connection(("127.0.0.1", start().port), timeout=30) as peer:
+        assert peer.makefile("rb").read(8).decode("ascii").startswith("\x04\x00")
+
+
 def test_a_second_controller_or_a_bad_configuration_is_refused(start, tmp_path):
     controller = start()
     (tmp_path / "bad.yaml").write_text("step: 5s\nmood: auto")
