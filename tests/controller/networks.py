@@ -7,6 +7,7 @@ from pathlib import Path
 
 import requests
 
+from mild_lab.chaos import square
 from mild_lab.rest import Rest
 from mild_lab.speed.stream import stream
 from mild_lab.testbed import Testbed
@@ -18,18 +19,7 @@ OURS = "cookie=0x4d494c4400000000/0xffffffff00000000"
 DETOURS = "cookie=0x4d494c4404000000/0xffffffffff000000"
 
 # Two ways from s1 to s3, of which the one through s2 is the cheaper.
-SQUARE = """
-switches: {s1: {dpid: 1}, s2: {dpid: 2}, s3: {dpid: 3}, s4: {dpid: 4}}
-links:
-  - {ends: ["s1:1", "s2:1"]}
-  - {ends: ["s2:2", "s3:1"]}
-  - {ends: ["s1:2", "s4:1"], cost: 2}
-  - {ends: ["s4:2", "s3:2"], cost: 2}
-hosts:
-  h1: {at: "s1:3", ip: 10.0.0.1}
-  h2: {at: "s3:3", ip: 10.0.0.2}
-  h3: {at: "s1:4", ip: 10.0.0.3}
-"""
+SQUARE = square.TOPOLOGY + '  h3: {at: "s1:4", ip: 10.0.0.3}\n'
 LINE = """
 switches: {s1: {dpid: 1}, s2: {dpid: 2}, s3: {dpid: 3}}
 links:
